@@ -6,11 +6,10 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Listed;
+use super::{Listed, SpoolFile};
 use crate::{
     formats::{self, ArraySettings, Recording},
     signal::{Block, Rows, row_count},
-    store::SpoolFile,
 };
 
 /// Samples read at a time: enough to hide the cost of a call, few enough to stay in the last cache.

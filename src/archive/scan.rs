@@ -13,11 +13,10 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use crate::{
-    formats::{self, ArraySettings, Header},
-    store::is_output_folder,
-};
+use crate::formats::{self, ArraySettings, Header};
 
+/// The file that marks an output folder.
+pub const OUTPUT_MARKER: &str = "strainwatch.json";
 /// What copying tools call a file until it is whole.
 const TEMPORARY_ENDINGS: [&str; 8] = [".part", ".partial", ".tmp", ".temp", ".filepart", ".crdownload", ".!sync", "~"];
 
@@ -113,6 +112,11 @@ impl fmt::Display for Unreadable {
 pub fn is_temporary(name: &std::ffi::OsStr) -> bool {
     let name = name.as_bytes().to_ascii_lowercase();
     name.starts_with(b".") || TEMPORARY_ENDINGS.iter().any(|ending| name.ends_with(ending.as_bytes()))
+}
+
+/// Whether a folder holds results, which a scan must not take for input.
+pub fn is_output_folder(path: &Path) -> bool {
+    path.join(OUTPUT_MARKER).exists()
 }
 
 /// The files under `root`, or `root` itself. Temporary names and output folders below it are passed over.

@@ -10,13 +10,13 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::load_config;
 use crate::{
-    archive::{Archive, Segment},
+    archive::{Archive, Segment, SpoolFile},
     config::Config,
     formats::Recording,
     signal::Timestamp,
     sources::SourceSettings,
     stages::Registry,
-    store::{Catalogue, SpoolFile},
+    store::Catalogue,
 };
 
 /// Copies a span of the raw data to PRODML files, in the source's sample type. It works while the daemon runs.

@@ -15,11 +15,10 @@ use super::{
     status,
 };
 use crate::{
-    archive::{Piece, PieceReader, Unreadable},
+    archive::{Piece, PieceReader, SpoolFile, Unreadable},
     config::Config,
     engine::{Collector, Engine, Graph},
     signal::{Block, Clock, Rows, overlap},
-    store::SpoolFile,
 };
 
 const MOVE_GRACE: Duration = Duration::from_secs(5);

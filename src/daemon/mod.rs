@@ -34,7 +34,7 @@ use tokio::runtime::Runtime;
 
 use crate::{
     alerts::Dispatcher,
-    archive::{ONE_START, newest_header},
+    archive::{ONE_START, is_output_folder, newest_header},
     config::Config,
     engine::Mode,
     sources::{
@@ -42,7 +42,7 @@ use crate::{
         directory::Watcher,
         network::{RunningSource, SourceContext},
     },
-    store::{Catalogue, Change, Committer, FolderMode, OutputFolder, Saved, is_output_folder},
+    store::{Catalogue, Change, Committer, FolderMode, OutputFolder, Saved},
 };
 
 /// Packets between a source and the intake. When it is full the source holds its sender back, or drops and counts.

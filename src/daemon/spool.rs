@@ -13,11 +13,11 @@ use anyhow::Result;
 
 use super::{Context, queue::Receiver};
 use crate::{
-    archive::{FileStamp, Listed, Piece},
+    archive::{FileStamp, Listed, Piece, SPOOL, SpoolFile, SpoolFileWriter},
     engine::Arrival,
     formats::Recording,
     signal::Packet,
-    store::{SPOOL, SpoolFile, SpoolFileWriter, Track},
+    store::Track,
 };
 
 const LARGEST_FILE_BYTES: u64 = 256 << 20;

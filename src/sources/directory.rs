@@ -21,9 +21,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    archive::{FileStamp, Listed, is_temporary, walk},
+    archive::{FileStamp, Listed, is_output_folder, is_temporary, walk},
     signal::{Seconds, Timestamp},
-    store::is_output_folder,
 };
 
 /// A writer that has neither closed nor touched a file for this long is taken to be done with it.

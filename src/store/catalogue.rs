@@ -5,7 +5,10 @@ use std::{fs, ops::Range, path::Path, time::Duration};
 use anyhow::{Context, Result, ensure};
 use rusqlite::{Connection, OpenFlags, params};
 
-use crate::signal::{Event, Timestamp};
+use crate::{
+    archive::is_output_folder,
+    signal::{Event, Timestamp},
+};
 
 pub(super) const FILE: &str = "catalogue.sqlite";
 const VERSION: u32 = 1;
@@ -26,7 +29,7 @@ impl Catalogue {
     /// Opens a folder's catalogue for reading, which works while the daemon writes.
     pub fn open(folder: &Path) -> Result<Self> {
         let path = folder.join(FILE);
-        let hint = if super::is_output_folder(folder) {
+        let hint = if is_output_folder(folder) {
             "its batch has not finished"
         } else {
             "give the output folder of `run` or `batch`"

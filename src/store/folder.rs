@@ -10,7 +10,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-const MARKER: &str = "strainwatch.json";
+use crate::archive::{OUTPUT_MARKER, is_output_folder};
+
 /// Lies in a batch's folder while its catalogue is behind its tasks.
 pub const UNFINISHED: &str = "unfinished";
 const LOCK: &str = ".lock";
@@ -38,11 +39,6 @@ struct Marker {
     settings: Value,
 }
 
-/// Whether a folder holds results, which a scan must not take for input.
-pub fn is_output_folder(path: &Path) -> bool {
-    path.join(MARKER).exists()
-}
-
 /// An output folder that this process alone writes to, until this is dropped.
 pub struct OutputFolder {
     path: PathBuf,
@@ -66,7 +62,7 @@ impl OutputFolder {
             bail!("{shown} is in use by another strainwatch; stop that one, or give another folder with --out");
         }
         if !is_marked_as(path, &ours)? {
-            write_atomically(&path.join(MARKER), &serde_json::to_vec_pretty(&ours)?).with_context(unwritable)?;
+            write_atomically(&path.join(OUTPUT_MARKER), &serde_json::to_vec_pretty(&ours)?).with_context(unwritable)?;
         }
         Ok(Self { path: path.into(), _lock: lock })
     }
@@ -87,11 +83,14 @@ fn is_marked_as(path: &Path, ours: &Marker) -> Result<bool> {
     let shown = path.display();
     if !is_output_folder(path) {
         let is_foreign = path.join("products").exists() || path.join(TASKS).exists();
-        ensure!(!is_foreign, "{shown} holds `products` or `tasks` but no {MARKER}; give another folder with --out");
+        ensure!(
+            !is_foreign,
+            "{shown} holds `products` or `tasks` but no {OUTPUT_MARKER}; give another folder with --out"
+        );
         return Ok(false);
     }
-    let read = || anyhow::Ok(serde_json::from_slice(&fs::read(path.join(MARKER))?)?);
-    let found: Marker = read().with_context(|| format!("cannot read {}", path.join(MARKER).display()))?;
+    let read = || anyhow::Ok(serde_json::from_slice(&fs::read(path.join(OUTPUT_MARKER))?)?);
+    let found: Marker = read().with_context(|| format!("cannot read {}", path.join(OUTPUT_MARKER).display()))?;
     let Some(reason) = refusal(&found, ours) else { return Ok(true) };
     let is_result = |entry: fs::DirEntry| entry.path().extension().is_some_and(|extension| extension == "json");
     let is_fruitless = found.mode == FolderMode::Batch

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use super::{Catalogue, catalogue};
 use crate::{
     alerts::{Message, Outcome},
-    archive::{FileStamp, Piece, Segment},
+    archive::{FileStamp, Piece, SPOOL, Segment, SpoolFile},
     engine::Timeline,
     signal::{Clock, Event, Rate, Rows, Timestamp},
 };
@@ -219,10 +219,8 @@ impl Catalogue {
             let mut clock = pieces.first().map_or(&segment.timeline.clock, |(_, (_, clock))| clock).clone();
             for (_, (mut piece, part)) in pieces {
                 clock.join(&part);
-                if let Some(name) =
-                    piece.file.path.file_name().filter(|_| super::SpoolFile::has_its_name(&piece.file.path))
-                {
-                    piece.file.path = folder.join(super::SPOOL).join(name).into();
+                if let Some(name) = piece.file.path.file_name().filter(|_| SpoolFile::has_its_name(&piece.file.path)) {
+                    piece.file.path = folder.join(SPOOL).join(name).into();
                 }
                 segment.pieces.push(piece);
             }

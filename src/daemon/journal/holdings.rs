@@ -4,9 +4,9 @@ use std::{ops::Range, path::Path, sync::Arc, time::Duration};
 
 use super::{Held, Journal, State};
 use crate::{
-    archive::{Listed, Piece, Segment},
+    archive::{Listed, Piece, Segment, SpoolFile},
     signal::{Block, Clock, Rows, Timestamp, overlap},
-    store::{Change, SpoolFile},
+    store::Change,
 };
 
 /// Packets are kept in memory up to this while the live worker has yet to take them, or the spool does not work.
