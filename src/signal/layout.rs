@@ -10,7 +10,7 @@ use super::Rate;
 pub const MAX_CHANNELS: usize = 1_000_000;
 
 /// Rates estimated from stamps differ by this share from file to file within one acquisition.
-const RATE_TOLERANCE: f64 = 1e-3;
+pub const RATE_TOLERANCE: f64 = 1e-3;
 
 /// The meaning of a series' columns.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -14,7 +14,7 @@ pub use block::{Block, Packet, Sample, SampleType, Samples};
 pub use buffer::Buffer;
 pub use clock::Clock;
 pub use event::{Detection, EVENT_VERSION, Event, REJECTED, Status};
-pub use layout::{Columns, Layout, MAX_CHANNELS};
+pub use layout::{Columns, Layout, MAX_CHANNELS, RATE_TOLERANCE};
 pub use quantity::{Hertz, Seconds};
 pub use rate::{Rate, Stride};
 pub use time::Timestamp;

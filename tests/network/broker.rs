@@ -14,7 +14,10 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::rig::{PATIENCE, free_address, wait_for};
+use crate::{
+    rig::{PATIENCE, free_address},
+    support::command::wait_for,
+};
 
 pub const PASSWORD: &str = "hunter+2&=";
 

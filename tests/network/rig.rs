@@ -5,8 +5,7 @@ use std::{
     ops::Range,
     path::Path,
     sync::Arc,
-    thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use serde::de::DeserializeOwned;
@@ -34,14 +33,6 @@ pub fn parse<T: DeserializeOwned>(keys: &str) -> T {
 /// An address that nothing listens on yet.
 pub fn free_address() -> SocketAddr {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap()
-}
-
-pub fn wait_for(what: &str, mut condition: impl FnMut() -> bool) {
-    let begun = Instant::now();
-    while !condition() {
-        assert!(begun.elapsed() < PATIENCE, "timed out waiting for {what}");
-        thread::sleep(Duration::from_millis(5));
-    }
 }
 
 pub fn unpaced(url: &str) -> ReplayOptions {

@@ -16,7 +16,8 @@ use strainwatch::{
 };
 
 use crate::{
-    rig::{PATIENCE, Rig, free_address, layout, packet, packets, parse, time, unpaced, wait_for},
+    rig::{PATIENCE, Rig, free_address, layout, packet, packets, parse, time, unpaced},
+    support::command::wait_for,
     support::{command::write_prodml, gaussian, rng},
 };
 

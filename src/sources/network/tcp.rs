@@ -2,63 +2,37 @@
 
 use std::{
     io::{self, Write},
-    net::SocketAddr,
-    path::PathBuf,
     sync::Arc,
     time::Duration,
 };
 
 use anyhow::{Context, Result};
-use schemars::JsonSchema;
-use serde::Deserialize;
 use tokio::net::{TcpListener, TcpStream};
 
 use super::{
-    Format, NetworkSource, RunningSource, SourceContext,
-    access::{self, DEFAULT_LISTEN, Peers},
+    NetworkSource, RunningSource, SourceContext,
+    access::{self, Peers, table_with_listener},
     connections::{self, Listener, REFUSED, Reader},
     intake::{self, Carrier, Intake},
     tally::{Redial, Tally},
 };
 use crate::{
     formats::ArraySettings,
-    net::{Address, SecretKeys, within},
+    net::{Address, within},
     require,
     signal::Seconds,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 
-/// The keys of a `tcp` source.
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Tcp {
-    /// The address and port to listen on; `127.0.0.1:9470` by default. Any but loopback needs `allow` or a token.
-    pub listen: Option<SocketAddr>,
-    /// A server to connect to instead of listening: `tcp://host:port`.
-    pub url: Option<Address>,
-    /// The only senders to accept: addresses, or networks such as `10.0.0.0/24`.
-    #[serde(default)]
-    #[schemars(with = "Vec<String>")]
-    pub allow: Vec<Peers>,
-    /// A file that holds the token which frames must be signed with.
-    pub token_file: Option<PathBuf>,
-    /// The name of an environment variable that holds that token.
-    pub token_env: Option<String>,
-    /// `frames`, or `headerless` for bare samples.
-    #[serde(default)]
-    pub format: Format,
-    /// How long to wait for a missing frame.
-    #[serde(default = "intake::default_max_wait")]
-    pub max_wait_s: Seconds,
-    /// A connection that brings no whole frame for this long is closed.
-    #[serde(default = "intake::default_idle_timeout")]
-    pub idle_timeout_s: Seconds,
-}
-
-impl Tcp {
-    fn token(&self) -> SecretKeys<'_> {
-        SecretKeys { file: ("token_file", &self.token_file), env: ("token_env", &self.token_env) }
+table_with_listener! {
+    /// The keys of a `tcp` source.
+    pub struct Tcp {
+        /// A server to connect to instead of listening: `tcp://host:port`.
+        pub url: Option<Address>,
+        /// A connection that brings no whole frame for this long is closed.
+        #[serde(default = "intake::default_idle_timeout")]
+        pub idle_timeout_s: Seconds,
     }
 }
 
@@ -69,9 +43,8 @@ impl NetworkSource for Tcp {
             require!(self.listen.is_none(), "listen", "give this or `url`, not both");
             require!(self.allow.is_empty(), "allow", "this is for `listen`; with `url` nobody can connect");
         }
-        access::validate(self.listen.unwrap_or(DEFAULT_LISTEN), &self.allow, &self.token(), self.format)?;
         intake::idle_timeout(self.idle_timeout_s)?;
-        intake::validate(self.format, self.max_wait_s, array)
+        self.validate_listener(array)
     }
 
     fn start(&self, context: SourceContext) -> Result<RunningSource> {
@@ -82,9 +55,8 @@ impl NetworkSource for Tcp {
             running.tasks.spawn(dial(url.clone(), intake, idle));
             return Ok(running);
         }
-        let address = self.listen.unwrap_or(DEFAULT_LISTEN);
-        let socket = std::net::TcpListener::bind(address)
-            .with_context(|| format!("cannot listen on {address}; stop what uses it, or change `listen`"))?;
+        let address = self.address();
+        let socket = std::net::TcpListener::bind(address).with_context(|| access::cannot_listen(address))?;
         socket.set_nonblocking(true)?;
         running.address = Some(socket.local_addr()?);
         let door =

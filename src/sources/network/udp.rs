@@ -5,69 +5,37 @@ use std::{
     io,
     net::SocketAddr,
     os::fd::AsFd,
-    path::PathBuf,
 };
 
 use anyhow::{Context, Result};
-use schemars::JsonSchema;
-use serde::Deserialize;
 use tokio::net::{TcpSocket, UdpSocket};
 
 use super::{
-    Format, NetworkSource, RunningSource, SourceContext,
-    access::{self, DEFAULT_LISTEN, Peers},
-    intake::{self, Carrier, Intake},
+    NetworkSource, RunningSource, SourceContext,
+    access::{self, Peers, table_with_listener},
+    intake::{Carrier, Intake},
     tally::Loss,
 };
-use crate::{
-    formats::ArraySettings,
-    net::{Backoff, SecretKeys},
-    signal::Seconds,
-};
+use crate::{formats::ArraySettings, net::Backoff};
 
 /// Asked of the kernel, which grants at most `net.core.rmem_max`.
 const RECEIVE_BUFFER_BYTES: u32 = 32 << 20;
 const SMALL_BUFFER_BYTES: u32 = 4 << 20;
 
-/// The keys of a `udp` source.
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Udp {
-    /// The address and port to listen on; `127.0.0.1:9470` by default. Any but loopback needs `allow` or a token.
-    pub listen: Option<SocketAddr>,
-    /// The only senders to accept: addresses, or networks such as `10.0.0.0/24`.
-    #[serde(default)]
-    #[schemars(with = "Vec<String>")]
-    pub allow: Vec<Peers>,
-    /// A file that holds the token which frames must be signed with.
-    pub token_file: Option<PathBuf>,
-    /// The name of an environment variable that holds that token.
-    pub token_env: Option<String>,
-    /// `frames`, or `headerless` for bare samples.
-    #[serde(default)]
-    pub format: Format,
-    /// How long to wait for a missing frame.
-    #[serde(default = "intake::default_max_wait")]
-    pub max_wait_s: Seconds,
-}
-
-impl Udp {
-    fn token(&self) -> SecretKeys<'_> {
-        SecretKeys { file: ("token_file", &self.token_file), env: ("token_env", &self.token_env) }
-    }
+table_with_listener! {
+    /// The keys of a `udp` source.
+    pub struct Udp {}
 }
 
 impl NetworkSource for Udp {
     fn validate(&self, array: &ArraySettings) -> Result<()> {
-        access::validate(self.listen.unwrap_or(DEFAULT_LISTEN), &self.allow, &self.token(), self.format)?;
-        intake::validate(self.format, self.max_wait_s, array)
+        self.validate_listener(array)
     }
 
     fn start(&self, context: SourceContext) -> Result<RunningSource> {
         self.validate(&context.array)?;
-        let (token, address) = (self.token().load(&context.folder)?, self.listen.unwrap_or(DEFAULT_LISTEN));
-        let socket = bind(address)
-            .with_context(|| format!("cannot listen on {address}; stop what uses it, or change `listen`"))?;
+        let (token, address) = (self.token().load(&context.folder)?, self.address());
+        let socket = bind(address).with_context(|| access::cannot_listen(address))?;
         let (intake, mut running) = Intake::start(context, Carrier::Datagrams, self.format, self.max_wait_s, token)?;
         running.address = Some(socket.local_addr()?);
         running.tasks.spawn(receive(socket, self.allow.clone(), intake));

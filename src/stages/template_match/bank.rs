@@ -20,13 +20,11 @@ use super::{
 use crate::{
     kernels::correlation::norms::standardise,
     require,
-    signal::{Columns, Layout},
+    signal::{Columns, Layout, RATE_TOLERANCE},
 };
 
 const FOLDER_REMEDY: &str = "name a folder of `.h5` templates, or fill it with `strainwatch templates build`";
 const MAX_TEMPLATES: usize = 100_000;
-/// The share by which a template's rate may differ from the data's, as rates estimated from stamps do.
-const RATE_TOLERANCE: f64 = 1e-3;
 
 /// A template whose dot product with a window of norm 1 is that channel's part of the score.
 pub struct Pattern {
