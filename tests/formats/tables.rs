@@ -89,6 +89,32 @@ fn spellings_of_the_time() {
 }
 
 #[test]
+fn a_column_for_each_part_of_the_time() {
+    let x = values(40);
+    for (titles, time) in [
+        ("year,month,day,hour,minute,second", "%Y,%m,%d,%H,%M,%S%.3f"),
+        ("Day,Month,Year,Hour (UTC),Min,Seconds", "%-d,%-m,%Y.0,%-H,%-M,%-S%.3f"),
+        ("YYYY,MM,DD,hh,mm,ss,msec", "%Y,%m,%d,%H,%M,%S,%3f"),
+        ("year,month,day,time", "%Y,%m,%d,%T%.3f"),
+        ("year,month,day,hour,time", "%Y,%m,%d,%H,%s%.3f"),
+    ] {
+        let text = format!("{titles},a,b,c\n{}", table(&x, time));
+        println!("{titles}");
+        expected(&x, ["a", "b", "c"]).check(&csv(&text));
+        expected(&x, ["a", "b", "c"]).check(&csv(text.replace(',', ";").replace('.', ",")));
+    }
+    let hourly = csv("year month day hour min max\n2024 2 29 22 1 5\n2024 2 29 23 2 6\n2024 3 1 0 3 7\n").open("");
+    assert_eq!(hourly.header().layout.columns, Columns::Named(["min", "max"].map(String::from).into()));
+    assert_eq!(hourly.header().runs[0].end.to_string(), "2024-03-01T01:00:00.000000Z");
+
+    let (titles, rows) = ("year,month,day,hour,minute,second,a,b,c\n", table(&x, "%Y,%m,%d,%H,%M,%S%.3f"));
+    csv(&rows).is_refused("", &["title the columns", "`year`"]);
+    csv(titles.to_owned() + &rows.replace("14,23,00,00.100", "31,23,00,00.100")).is_refused("", &["line 12", "11 31"]);
+    csv(titles.to_owned() + &rows.replace("2023,", "23,")).is_refused("", &["line 2", "year in full"]);
+    assert!(csv(titles.replace("a,b,c", "lat,lon,mag") + &rows).try_open("").unwrap().is_none());
+}
+
+#[test]
 fn what_is_ambiguous_is_not_guessed() {
     let file = csv(table(&values(40), "01/02/2024 %T%.3f"));
     file.is_refused("", &["01/02/2024", "`date_order`"]);

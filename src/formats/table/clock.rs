@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use csv::ByteRecord;
 
+use super::calendar::Calendar;
 use crate::{
     formats::{DateOrder, dates, stamps::unix_unit_ns},
     signal::Timestamp,
@@ -17,6 +18,8 @@ pub enum Kind {
     Date,
     /// The date, with the time of day in this other column.
     DateAndTime(usize),
+    /// The year, with the other parts in columns of their own.
+    Calendar(Calendar),
     /// A number of units of this many nanoseconds since 1970.
     Unix(i64),
     /// A number of units of this many nanoseconds since an unknown start.
@@ -58,7 +61,8 @@ pub fn is_date(text: &str) -> bool {
 
 impl Clock {
     /// The clock that a row seems to have. `titled` is a column whose title says that it is the time, and that title.
-    pub fn of(record: &ByteRecord, titled: Option<&(usize, String)>) -> Option<Self> {
+    /// `calendar` is what the titles give for one.
+    pub fn of(record: &ByteRecord, titled: Option<&(usize, String)>, calendar: Option<Calendar>) -> Option<Self> {
         let is_time_of_day = |column: &usize| dates::parse_time_of_day(&cell(record, *column)).is_some();
         if let Some(column) = (0..record.len()).find(|&column| is_date(&cell(record, column))) {
             let beside = [column + 1, column.wrapping_sub(1)].into_iter().find(is_time_of_day);
@@ -66,10 +70,20 @@ impl Clock {
             return Some(Self { column, kind: beside.map_or(Kind::Date, Kind::DateAndTime) });
         }
         let column = titled.map_or(0, |(column, _)| *column);
+        let number = |column: usize| cell(record, column).replace(',', ".").parse::<f64>().ok();
+        let calendar = calendar.and_then(|calendar| match titled {
+            Some(_) if number(column).and_then(unix_unit_ns).is_some() => None,
+            Some(_) if !calendar.has_hours() => is_time_of_day(&column).then(|| calendar.with_time_of_day(column)),
+            _ => Some(calendar),
+        });
+        if let Some(calendar) = calendar {
+            let column = calendar.columns().next()?;
+            return number(column).map(|_| Self { column, kind: Kind::Calendar(calendar) });
+        }
         if is_time_of_day(&column) {
             return Some(Self { column, kind: Kind::TimeOfDay });
         }
-        let number: f64 = cell(record, column).replace(',', ".").parse().ok()?;
+        let number = number(column)?;
         let kind =
             unix_unit_ns(number).map(Kind::Unix).or_else(|| titled.map(|(_, title)| Kind::Elapsed(unit_ns(title))))?;
         Some(Self { column, kind })
@@ -77,23 +91,28 @@ impl Clock {
 
     /// Whether this column is part of the time.
     pub fn uses(self, column: usize) -> bool {
-        column == self.column || self.kind == Kind::DateAndTime(column)
+        match self.kind {
+            Kind::Calendar(calendar) => calendar.columns().any(|part| part == column),
+            kind => column == self.column || kind == Kind::DateAndTime(column),
+        }
     }
 
     /// The time of a row as it is written.
     pub fn text(self, record: &ByteRecord) -> Cow<'_, str> {
         match self.kind {
             Kind::DateAndTime(other) => format!("{} {}", cell(record, self.column), cell(record, other)).into(),
+            Kind::Calendar(calendar) => calendar.text(record).into(),
             _ => cell(record, self.column),
         }
     }
 
     pub fn time(self, record: &ByteRecord, order: DateOrder) -> Option<Timestamp> {
-        let text = self.text(record);
+        let text = || self.text(record);
         match self.kind {
-            Kind::Date | Kind::DateAndTime(_) => dates::parse(&text, order),
-            Kind::Unix(unit_ns) | Kind::Elapsed(unit_ns) => nanos(&text, unit_ns).map(Timestamp::from_nanos),
-            Kind::TimeOfDay => dates::parse_time_of_day(&text).map(Timestamp::from_nanos),
+            Kind::Date | Kind::DateAndTime(_) => dates::parse(&text(), order),
+            Kind::Calendar(calendar) => calendar.time(record),
+            Kind::Unix(unit_ns) | Kind::Elapsed(unit_ns) => nanos(&text(), unit_ns).map(Timestamp::from_nanos),
+            Kind::TimeOfDay => dates::parse_time_of_day(&text()).map(Timestamp::from_nanos),
         }
     }
 }
@@ -112,7 +131,7 @@ fn unit_ns(title: &str) -> i64 {
 }
 
 /// The whole part is read apart, since an `f64` cannot hold a Unix time to the nanosecond.
-fn nanos(text: &str, unit_ns: i64) -> Option<i64> {
+pub fn nanos(text: &str, unit_ns: i64) -> Option<i64> {
     let text = text.replace(',', ".");
     let value = text.parse::<f64>().ok().filter(|value| value.abs() < 9e18)?;
     let (whole, fraction) = match text.split_at(text.find('.').unwrap_or(text.len())) {

@@ -3,6 +3,7 @@
 //! Opening reads the table once, to check every cell and note where its rows are. Values are parsed again when they
 //! are asked for, so memory does not grow with the table.
 
+mod calendar;
 mod clock;
 mod numbers;
 mod shape;
@@ -212,7 +213,12 @@ impl Table {
     fn time(&self, record: &ByteRecord, order: DateOrder) -> Result<Timestamp> {
         self.shape.clock.time(record, order).ok_or_else(|| {
             let text = self.shape.clock.text(record);
-            anyhow!("`{text}` is not a time like the others; correct it, or `date_order` under [array]")
+            match self.shape.clock.kind {
+                Kind::Calendar(_) => {
+                    anyhow!("`{text}` is not a time; give each part as a number, and the year in full")
+                }
+                _ => anyhow!("`{text}` is not a time like the others; correct it, or `date_order` under [array]"),
+            }
         })
     }
 

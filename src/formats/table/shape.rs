@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use csv::{ByteRecord, Reader, ReaderBuilder};
 
 use super::{
+    calendar::{Calendar, starts_with_date},
     clock::{Clock, cell, is_date, is_time_title},
     numbers::{self, Mark, is_numeric},
 };
@@ -81,12 +82,11 @@ impl Shape {
             if let Some(shape) = Self::of_rows(&rows, separator) {
                 return Ok(Some(shape));
             }
-            complaint = complaint.or_else(|| unreadable_time(&rows).filter(|_| separator != b' '));
+            complaint = complaint
+                .or_else(|| unreadable_time(&rows).filter(|_| separator != b' '))
+                .or_else(|| untitled_calendar(&rows));
         }
-        match complaint {
-            Some(time) => bail!("`{time}` is not a date and time; write it like 2024-03-21 07:37:10.500, in UTC"),
-            None => Ok(None),
-        }
+        complaint.map_or(Ok(None), |complaint| bail!(complaint))
     }
 
     /// Whether the titles are those of a catalogue of events or a list of places.
@@ -101,13 +101,14 @@ impl Shape {
     }
 
     fn of_rows(rows: &[(u64, ByteRecord)], separator: u8) -> Option<Self> {
-        let mut titled = None;
+        let (mut titled, mut calendar) = (None, None);
         let clocks: Vec<Option<Clock>> = rows
             .iter()
             .map(|(_, record)| {
-                let clock = Clock::of(record, titled.as_ref()).filter(|_| !is_comment(record));
+                let clock = Clock::of(record, titled.as_ref(), calendar).filter(|_| !is_comment(record));
                 if clock.is_none() {
                     titled = time_title(record).or(titled.take());
+                    calendar = Calendar::of_row(record).or(calendar);
                 }
                 clock.filter(|clock| {
                     record.iter().enumerate().any(|(column, cell)| !clock.uses(column) && is_numeric(cell))
@@ -144,7 +145,9 @@ impl Shape {
                 .filter(|record| filled(record) >= least)
         };
         // Of titles and units, the titles come first.
-        let header = above().find(|record| is_time_title(&cell(record, clock.column))).or_else(|| above().next());
+        let header = above()
+            .find(|record| is_time_title(&cell(record, clock.column)) || Calendar::of_row(record).is_some())
+            .or_else(|| above().next());
         let mut titles: Vec<String> =
             header.map_or(Vec::new(), |header| (0..header.len()).map(|at| cell(header, at).into()).collect());
         let mut widths: Vec<usize> = body.iter().map(|record| record.len()).collect();
@@ -156,6 +159,7 @@ impl Shape {
         }
         let width = if titles.is_empty() { usual } else { titles.len() };
 
+        let calendar = header.and_then(Calendar::of_row);
         let is_sensor = |&column: &usize| {
             let title = titles.get(column).map_or("", String::as_str);
             let cells = || body.iter().map(|record| cell(record, column)).filter(|cell| !cell.is_empty());
@@ -165,6 +169,7 @@ impl Shape {
                 !title.is_empty() && cells().all(|cell| numbers::parse(cell.as_bytes(), Mark::Point).is_some());
             let is_counter = COUNTERS.contains(&title.to_lowercase().as_str())
                 || CLOCKS.contains(&first_word(title).as_str())
+                || calendar.is_some_and(|calendar| calendar.columns().any(|part| part == column))
                 || (title.is_empty() && column < clock.column && !titles.is_empty());
             !clock.uses(column) && !is_counter && (has_numbers || is_silent)
         };
@@ -211,10 +216,21 @@ fn time_title(record: &ByteRecord) -> Option<(usize, String)> {
     titles.into_iter().find(|(_, title)| is_time_title(title)).filter(|_| record.len() > 1)
 }
 
-/// A cell that is meant as a time, in a table whose other cells are all numbers.
+/// The complaint about a cell that is meant as a time, in a table whose other cells are all numbers.
 fn unreadable_time(rows: &[(u64, ByteRecord)]) -> Option<String> {
     let (_, record) = rows.get(rows.len() / 2)?;
     let time = cell(record, 0);
     let is_table = record.len() > 1 && record.iter().skip(1).all(|cell| numbers::parse(cell, Mark::Point).is_some());
-    (is_table && time.contains(':') && time.contains(|letter: char| letter.is_ascii_digit())).then(|| time.into())
+    (is_table && time.contains(':') && time.contains(|letter: char| letter.is_ascii_digit()))
+        .then(|| format!("`{time}` is not a date and time; write it like 2024-03-21 07:37:10.500, in UTC"))
+}
+
+/// Only titles tell where the time of day ends and the sensors begin.
+fn untitled_calendar(rows: &[(u64, ByteRecord)]) -> Option<String> {
+    let later = &rows[rows.len() / 2..];
+    (later.len() > 1 && later.iter().all(|(_, record)| starts_with_date(record))).then(|| {
+        "the rows start with a year, a month and a day; title the columns `year`, `month`, `day`, `hour`, `minute` and \
+         `second`, as far as they go"
+            .into()
+    })
 }

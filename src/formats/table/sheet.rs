@@ -7,6 +7,7 @@ use csv::ByteRecord;
 
 use super::{
     Table,
+    calendar::{self, Calendar},
     clock::{Clock, Kind, cell},
     head,
     numbers::{self, Mark, is_numeric},
@@ -36,6 +37,8 @@ impl Sheet {
     pub const LATITUDE: Titles = &["latitude", "lat", "latituden", "latn", "evla"];
     /// The titles of a longitude in degrees.
     pub const LONGITUDE: Titles = &["longitude", "lon", "long", "lng", "longitudee", "lone", "evlo"];
+    /// The titles of a year, a month and so on.
+    pub const CALENDAR: [Titles; 7] = calendar::PARTS;
 
     /// Reads the rows below the one that has the most of the `known` titles; `None` if no row has any.
     pub fn read(path: &Path, known: &[Titles]) -> Result<Option<Self>> {
@@ -102,6 +105,17 @@ impl Sheet {
         Ok(self.rows.iter().map(read).collect())
     }
 
+    /// The time of each row, if the year, the month and so on down to the second each have a column.
+    pub fn calendar_times(&self) -> Option<Vec<Result<Timestamp>>> {
+        let calendar = Calendar::of_titles(&self.table.shape.titles).filter(|calendar| calendar.has_seconds())?;
+        let read = |(_, record): &(usize, ByteRecord)| {
+            let remedy =
+                || format!("`{}` is not a time; fill in every part, and the year in full", calendar.text(record));
+            calendar.time(record).with_context(remedy)
+        };
+        Some(self.rows.iter().map(read).collect())
+    }
+
     /// The time of each row. If `column` holds only the time of day, `date` holds the rest.
     pub fn times(
         &mut self,
@@ -113,7 +127,7 @@ impl Sheet {
             Some(date) if dates::parse_time_of_day(&cell(record, column)).is_some() => {
                 Some(Clock { column: date, kind: Kind::DateAndTime(column) })
             }
-            _ => Clock::of(&ByteRecord::from(vec![record.get(column)?]), None)
+            _ => Clock::of(&ByteRecord::from(vec![record.get(column)?]), None, None)
                 .filter(|clock| clock.kind != Kind::TimeOfDay)
                 .map(|clock| Clock { column, ..clock }),
         };
@@ -128,7 +142,7 @@ impl Sheet {
     }
 }
 
-fn titles(record: &ByteRecord) -> Vec<String> {
+pub(super) fn titles(record: &ByteRecord) -> Vec<String> {
     let plain = |column| {
         let title = cell(record, column).to_lowercase();
         let words = || title.split(|letter: char| !letter.is_alphanumeric());
@@ -138,6 +152,6 @@ fn titles(record: &ByteRecord) -> Vec<String> {
     (0..record.len()).map(plain).collect()
 }
 
-fn find(titles: &[String], names: Titles) -> Option<usize> {
+pub(super) fn find(titles: &[String], names: Titles) -> Option<usize> {
     names.iter().find_map(|name| titles.iter().position(|title| title == name))
 }

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use jiff::civil::DateTime;
 
 use super::{Listing, Quake};
 use crate::{
@@ -31,14 +30,6 @@ const TIME: Titles = &[
     "hhmmssss",
 ];
 const DATE: Titles = &["origindate", "date", "eventdate", "datum", "yyyymmdd", "yyymmdd"];
-const CALENDAR: [Titles; 6] = [
-    &["year", "yr", "yyyy"],
-    &["month", "mon", "mo"],
-    &["day", "dy"],
-    &["hour", "hr"],
-    &["minute", "min", "mi"],
-    &["second", "seconds", "sec", "sc"],
-];
 const MAGNITUDE: Titles = &[
     "mag",
     "magnitude",
@@ -62,7 +53,8 @@ const ID: Titles = &["eventid", "id", "evid", "publicid"];
 const REMEDY: &str = "it has no time column; head one `time`, with times in UTC such as 2024-03-21T07:37:10.5Z";
 
 pub fn read(path: &Path, order: Option<DateOrder>, listing: &mut Listing) -> Result<()> {
-    let known = [&[TIME, DATE, MAGNITUDE, DEPTH_KM, ID, Sheet::LATITUDE, Sheet::LONGITUDE], &CALENDAR[..]].concat();
+    let known =
+        [&[TIME, DATE, MAGNITUDE, DEPTH_KM, ID, Sheet::LATITUDE, Sheet::LONGITUDE], &Sheet::CALENDAR[..]].concat();
     let mut sheet = Sheet::read(path, &known)?.context(REMEDY)?;
     let origins = origins(&mut sheet, order)?;
     // In strainwatch's own table `time` is the arrival, and few events have an origin time.
@@ -97,21 +89,12 @@ pub fn read(path: &Path, order: Option<DateOrder>, listing: &mut Listing) -> Res
 }
 
 fn origins(sheet: &mut Sheet, order: Option<DateOrder>) -> Result<Vec<Result<Timestamp>>> {
-    let (date, calendar) = (sheet.column(DATE), CALENDAR.map(|names| sheet.column(names)));
-    if calendar.iter().all(Option::is_some) {
-        return Ok(sheet.numbers(calendar)?.into_iter().map(|fields| from_calendar(fields?)).collect());
+    if let Some(times) = sheet.calendar_times() {
+        return Ok(times);
     }
-    let time = sheet.column(TIME);
+    let (date, time) = (sheet.column(DATE), sheet.column(TIME));
     // A date alone would be read as its midnight, and the template cut from another earthquake.
     let has_hours = |row| sheet.text(row, date).is_some_and(|text| text.contains([':', 'T']));
     ensure!(time.is_some() || (0..sheet.lines().len()).any(has_hours), REMEDY);
     sheet.times(time.or(date).context(REMEDY)?, date, order)
-}
-
-fn from_calendar(fields: [Option<f64>; 6]) -> Result<Timestamp> {
-    let [Some(year), Some(month), Some(day), Some(hour), Some(minute), Some(second)] = fields else {
-        anyhow::bail!("a part of its date or time is missing; fill it in");
-    };
-    let minute = DateTime::new(year as i16, month as i8, day as i8, hour as i8, minute as i8, 0, 0)?;
-    Ok(Timestamp::from_civil(minute)?.plus(second))
 }
