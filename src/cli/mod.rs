@@ -2,16 +2,20 @@
 
 mod batch;
 mod check;
+mod completions;
 mod cut;
 mod demo;
 mod events;
 mod fitting;
 mod info;
 mod init;
+mod man;
 mod replay;
 mod run;
+mod schema;
 mod simulate;
 mod stack;
+mod status;
 mod templates;
 mod test_alert;
 
@@ -22,16 +26,30 @@ use std::{
 };
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::{config::Config, formats::ArraySettings, signal::Timestamp, stages::Registry};
 
 /// The exit status when the work was done, but some files had to be skipped.
 const SKIPPED_FILES: u8 = 3;
 
+const AFTER_HELP: &str = "Examples:
+  strainwatch demo
+  strainwatch init /data/das > site.toml
+  strainwatch batch site.toml /data/das --out trial
+  strainwatch events trial --format csv
+  strainwatch help batch
+
+Exit status:
+  0  Done.
+  1  Failed. The message names the file or key, and the remedy.
+  2  The command line is wrong.
+  3  Done, but some files were skipped. They are named.
+  4  The daemon that `status` asked has a trouble.";
+
 /// Earthquake detection and data reduction for Distributed Acoustic Sensing, live and on archives.
 #[derive(Parser)]
-#[command(name = "strainwatch", version)]
+#[command(name = "strainwatch", version, after_help = AFTER_HELP, max_term_width = 120)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -41,8 +59,10 @@ struct Cli {
 enum Command {
     Demo(demo::Demo),
     Info(info::Info),
+    Init(init::Init),
     Check(check::Check),
     Run(run::Run),
+    Status(status::Status),
     Batch(batch::Batch),
     Replay(replay::Replay),
     TestAlert(test_alert::TestAlert),
@@ -51,8 +71,16 @@ enum Command {
     Templates(templates::Templates),
     Stack(stack::Stack),
     Cut(cut::Cut),
-    Init(init::Init),
     Simulate(simulate::Simulate),
+    Schema(schema::Schema),
+    Completions(completions::Completions),
+    Man(man::Man),
+}
+
+/// The commands, their options and their help.
+#[doc(hidden)]
+pub fn command() -> clap::Command {
+    Cli::command()
 }
 
 /// Runs the command that this process was started with, knowing the stages of `registry`.
@@ -73,6 +101,10 @@ pub fn main(registry: &Registry) -> ExitCode {
         Command::Cut(cut) => cut.run(registry),
         Command::Init(init) => init.run(registry),
         Command::Simulate(simulate) => simulate.run(),
+        Command::Status(status) => status.run(registry),
+        Command::Schema(schema) => schema.run(registry),
+        Command::Completions(completions) => completions.run(),
+        Command::Man(man) => man.run(),
     };
     outcome.unwrap_or_else(|error| {
         // A reader that has seen enough, such as `head`, is no failure.

@@ -21,6 +21,9 @@ use crate::{
 
 /// Builds and lists the templates of a `template_match` stage.
 #[derive(clap::Subcommand)]
+#[command(after_help = "Examples:
+  strainwatch templates build site.toml /data/2024 --catalog usgs.csv
+  strainwatch templates list site.toml")]
 pub enum Templates {
     Build(Build),
     List(List),

@@ -3,6 +3,7 @@
 mod coordinates;
 mod document;
 mod monitor;
+mod schema;
 mod wiring;
 
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use anyhow::Result;
 use coordinates::Survey;
 use document::{Document, Place, Table};
 pub use monitor::MonitorSettings;
+pub use schema::schema;
 use serde_json::{Map, Value, json};
 pub use wiring::machine_memory;
 
@@ -27,6 +29,8 @@ use crate::{
 
 /// The name under which stages and sinks read the array's own samples.
 pub const SOURCE: &str = "source";
+const OUTPUT_DIR: &str = "out";
+const CATCH_UP: Seconds = Seconds(60.0);
 
 /// A `[[stage]]` or `[[sink]]` table.
 #[derive(Clone)]
@@ -114,8 +118,8 @@ impl Config {
         };
         let mut config = Self {
             path: path.into(),
-            output_dir: folder_of(path).join(output_dir.unwrap_or_else(|| "out".into())),
-            catch_up_s: root.take("catch_up_s")?.unwrap_or(Seconds(60.0)),
+            output_dir: folder_of(path).join(output_dir.unwrap_or_else(|| OUTPUT_DIR.into())),
+            catch_up_s: root.take("catch_up_s")?.unwrap_or(CATCH_UP),
             source: root.table("source")?.map(read_source).transpose()?,
             array,
             survey: survey.transpose().map_err(|error| root.place().blame(error))?,

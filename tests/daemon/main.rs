@@ -5,6 +5,7 @@ mod disk;
 mod folder;
 mod operation;
 mod rig;
+mod status;
 mod streams;
 #[path = "../support/mod.rs"]
 mod support;

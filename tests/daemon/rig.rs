@@ -125,6 +125,10 @@ impl Daemon {
         daemon
     }
 
+    pub fn address(&self) -> &str {
+        &self.monitor
+    }
+
     pub fn pid(&self) -> Pid {
         Pid::from_child(&self.process)
     }
