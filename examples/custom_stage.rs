@@ -4,10 +4,8 @@
 
 use anyhow::Result;
 use rayon::prelude::*;
-use strainwatch::{
-    engine::{Edge, Ghost, Input, LANES, Output, Plan, Planner, Series, Settings, Stage},
-    signal::Seconds,
-    stages::Registry,
+use strainwatch::stage::{
+    Edge, Ghost, Input, LANES, Output, Plan, Planner, Registry, Seconds, Series, Settings, Stage,
 };
 
 /// The median of a window around each sample.
