@@ -2,7 +2,7 @@
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 CARGO_FLAGS := --release --locked
 
-.PHONY: build demo test lint
+.PHONY: build demo test lint deb audit
 
 build:
 	scripts/install-tools build
@@ -20,3 +20,11 @@ lint:
 	cargo fmt --check
 	rustfmt --check --edition 2024 fuzz/fuzz_targets/*.rs
 	cargo clippy $(CARGO_FLAGS) --all-targets --features mpi -- -D warnings
+	RUSTDOCFLAGS="-D warnings" cargo doc $(CARGO_FLAGS) --lib --no-deps --features mpi
+
+deb: build
+	scripts/install-tools deb
+	scripts/build-deb target/release/strainwatch target/debian
+
+audit:
+	scripts/check-dependencies
