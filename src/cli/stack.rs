@@ -34,7 +34,7 @@ impl Stack {
         ensure!(!self.out.exists(), "{} exists; remove it, or give another file with --out", self.out.display());
         let (times, mut found) = (self.times.range()?, BTreeSet::new());
         for entry in self.stacks.iter().flat_map(|root| WalkDir::new(root).follow_links(true)) {
-            let entry = entry?;
+            let entry = entry.context("cannot list the stacks; give a sink's folder, such as out/products/NAME")?;
             let is_named = entry.path().extension().is_some_and(|extension| extension == "h5");
             let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
             if entry.file_type().is_file() && (entry.depth() == 0 || is_named && !is_hidden) {

@@ -1,6 +1,6 @@
 //! Readers for interrogators' files, recognised by content.
 //!
-//! A reader finds the samples as a [`matrix::Matrix`] and says what the file states as [`contents::Contents`].
+//! A reader finds the samples as a `matrix::Matrix` and says what the file states as `contents::Contents`.
 //! Reading, stamps, units and `[array]` are then the same for every format.
 
 mod ap_sensing;

@@ -33,7 +33,7 @@ const MAX_REGISTER_BYTES: usize = 1 << 30;
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Expression {
-    /// Arithmetic on `x[channel offset, time offset]`, such as "(x[0,-1] + x[0,0] + x[0,1]) / 3".
+    /// Arithmetic on `x[channel offset, time offset]`, such as `(x[0,-1] + x[0,0] + x[0,1]) / 3`.
     pub expression: String,
     /// Keeps every n-th channel and every m-th sample: `[n, m]`.
     #[serde(default = "every_sample")]
