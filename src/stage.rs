@@ -29,7 +29,7 @@
 //!         output.strips().enumerate().for_each(|(strip, out)| {
 //!             let values = inputs[0].values((strip * LANES) as isize, rows.clone());
 //!             for (out, row) in out.iter_mut().zip(values.iter()) {
-//!                 *out = row.map(|value| value * self.factor);
+//!                 **out = row.map(|value| value * self.factor);
 //!             }
 //!         });
 //!         Ok(())
