@@ -1,6 +1,7 @@
 //! `strainwatch cut`.
 
 use std::{
+    collections::BTreeSet,
     io::{self, Write},
     path::PathBuf,
     process::ExitCode,
@@ -8,9 +9,9 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::load_config;
+use super::{SKIPPED_FILES, load_config};
 use crate::{
-    archive::{Archive, Segment, SpoolFile},
+    archive::{Archive, Segment, SpoolFile, Unreadable},
     config::Config,
     formats::Recording,
     signal::Timestamp,
@@ -47,9 +48,15 @@ impl Cut {
     pub fn run(self, registry: &Registry) -> Result<ExitCode> {
         ensure!(self.start < self.end, "--end must be after --start");
         let config = load_config(&self.config, self.out, registry)?;
-        let segments = held(&config, &self.archive)?;
-        let files = config.cutter().cut(&self.to, "", self.start..self.end, &segments)?;
+        let (segments, unreadable) = held(&config, &self.archive)?;
+        let cutout = config.cutter().cut(&self.to, "", self.start..self.end, &segments)?;
+        // A file whose header is unreadable has no known time, so it may belong to the span.
+        let skipped: BTreeSet<_> = unreadable.iter().chain(&cutout.unreadable).cloned().collect();
+        skipped.iter().for_each(|file| eprintln!("skipped {file}"));
+        let has_failed = !cutout.unreadable.is_empty();
+        let files = cutout.publish()?;
         if files.is_empty() {
+            ensure!(!has_failed, "none of the data between --start and --end can be read; repair the files above");
             let times = |segment: &Segment| {
                 let (first, last) = segment.pieces.first().zip(segment.pieces.last())?;
                 Some([first.rows.start, last.rows.end].map(|row| segment.timeline.clock.time(row).rounded_to_micros()))
@@ -59,23 +66,22 @@ impl Cut {
             bail!("no data lie between --start and --end; those that are held run from {first} to {last}");
         }
         files.iter().try_for_each(|file| writeln!(io::stdout(), "{}", self.to.join(&file.path).display()))?;
-        Ok(ExitCode::SUCCESS)
+        Ok(if skipped.is_empty() { ExitCode::SUCCESS } else { SKIPPED_FILES.into() })
     }
 }
 
-fn held(config: &Config, archive: &[PathBuf]) -> Result<Vec<Segment>> {
+fn held(config: &Config, archive: &[PathBuf]) -> Result<(Vec<Segment>, Vec<Unreadable>)> {
     let roots = match &config.source {
         _ if !archive.is_empty() => archive.to_vec(),
         Some(SourceSettings::Directory(directory)) => vec![config.folder().join(&directory.path)],
         Some(_) => {
             let saved = Catalogue::open(&config.output_dir)?.saved(&config.output_dir)?;
-            return Ok(saved.tracks.into_values().map(|track| with_newest_rows(track.segment)).collect());
+            return Ok((saved.tracks.into_values().map(|track| with_newest_rows(track.segment)).collect(), Vec::new()));
         }
         None => bail!("{} has no [source]; name the recordings after it", config.path.display()),
     };
     let scanned = Archive::scan(&roots, &config.array)?;
-    scanned.unreadable.iter().for_each(|file| tracing::warn!("skipped {file}"));
-    Ok(scanned.segments)
+    Ok((scanned.segments, scanned.unreadable))
 }
 
 /// The spool's last file may have grown since the daemon last noted its length.

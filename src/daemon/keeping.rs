@@ -24,11 +24,13 @@ const QUOTA_INTERVAL: Duration = Duration::from_secs(60);
 const PATIENCE: Duration = Duration::from_secs(900);
 /// After a failure, cut-outs are tried again this much later.
 const RETRY: Duration = Duration::from_secs(10);
+/// The pauses between tries to read a cut-out's data. After the last, what can be read is kept.
+const REREADS: [Duration; 3] = [Duration::from_secs(1), Duration::from_secs(5), Duration::from_secs(25)];
 /// At a start, stored events from this long before the end of the data may still lack their cut-outs.
 const REACH_S: f64 = 7200.0;
 
 pub fn run(context: &Arc<Context>) -> Result<()> {
-    let mut keeper = Keeper { context, events: BTreeMap::new() };
+    let mut keeper = Keeper { context, events: BTreeMap::new(), rereads: BTreeMap::new() };
     if let Some((_, timeline)) = context.journal.head() {
         let stored = Catalogue::open(&context.folder)
             .and_then(|stored| stored.events(timeline.end.plus(-REACH_S)..Timestamp::MAX));
@@ -39,7 +41,7 @@ pub fn run(context: &Arc<Context>) -> Result<()> {
         // One more round after the last results are in.
         let (is_last, config) = (context.is_computed.load(Relaxed), context.plans.config());
         if Instant::now() >= next_cut {
-            let failure = keeper.cut_out(&config).err().map(|error| format!("{error:#}"));
+            let failure = keeper.cut_out(&config, is_last).err().map(|error| format!("{error:#}"));
             next_cut = Instant::now() + if failure.is_some() { RETRY } else { Duration::ZERO };
             context.status.set_trouble("cutouts", failure);
         }
@@ -73,6 +75,8 @@ struct Keeper<'a> {
     context: &'a Context,
     /// By id: those that wait, with their latest revision and when that came, and those that are dealt with.
     events: BTreeMap<String, Option<(Event, Instant)>>,
+    /// By id: how often an event's data could not be read, and when to try again.
+    rereads: BTreeMap<String, (usize, Instant)>,
 }
 
 impl Keeper<'_> {
@@ -84,7 +88,7 @@ impl Keeper<'_> {
         }
     }
 
-    fn cut_out(&mut self, config: &Config) -> Result<()> {
+    fn cut_out(&mut self, config: &Config, is_last: bool) -> Result<()> {
         let Some(settings) = &config.cutouts else { return Ok(()) };
         let Context { journal, folder, .. } = self.context;
         let recent = journal.recent_events(&(Timestamp::MIN..Timestamp::MAX));
@@ -101,16 +105,33 @@ impl Keeper<'_> {
             {
                 continue;
             }
+            let (failures, next_try) = self.rereads.get(&event.id).copied().unwrap_or((0, since));
+            if Instant::now() < next_try && !is_last {
+                continue;
+            }
             if let Some(span) = span {
                 ensure!(config.storage.has_room(folder), "the disk has no room for cut-outs; free some");
                 let segments = journal.segments(&span);
+                let cutout = config.cutter().cut_event(folder, &event, &segments)?;
+                if let (Some(file), Some(&pause), false) = (cutout.unreadable.first(), REREADS.get(failures), is_last) {
+                    tracing::warn!("the cut-out of event {} is tried again in {pause:?}: {file}", event.id);
+                    self.rereads.insert(event.id, (failures + 1, Instant::now() + pause));
+                    continue;
+                }
                 if segments.is_empty() {
                     tracing::warn!("the data of event {} are no longer held for a cut-out; raise `spool_gb`", event.id);
                 }
-                let files = config.cutter().keep(folder, &event, &segments)?;
+                cutout
+                    .unreadable
+                    .iter()
+                    .for_each(|file| tracing::warn!("the cut-out of event {} lacks {file}", event.id));
+                let is_short = segments.is_empty() || !cutout.unreadable.is_empty();
+                let files = cutout.publish()?;
+                metrics::counter!("strainwatch_incomplete_cutouts_total").increment(is_short.into());
                 metrics::counter!("strainwatch_product_bytes_total")
                     .increment(files.iter().map(|file| file.bytes).sum());
             }
+            self.rereads.remove(&event.id);
             self.events.insert(event.id, None);
         }
         Ok(())

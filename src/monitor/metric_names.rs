@@ -17,7 +17,7 @@ const GAUGES: [(&str, &str); 12] = [
     ("healthy", "1 while /healthz passes, else 0."),
 ];
 
-const COUNTERS: [(&str, &str); 14] = [
+const COUNTERS: [(&str, &str); 15] = [
     ("segments_total", "Segments begun: at the start, and after a long gap, a clock step or a changed acquisition."),
     ("gaps_total", "Gaps that were filled with invalid samples."),
     ("gap_rows_total", "Rows in those gaps."),
@@ -31,6 +31,7 @@ const COUNTERS: [(&str, &str); 14] = [
     ("product_bytes_total", "Products written."),
     ("quota_deleted_bytes_total", "Products that the quota has deleted."),
     ("product_failures_total", "Product files that could not be written."),
+    ("incomplete_cutouts_total", "Cut-outs whose data were no longer held, or could not all be read."),
     ("catalogue_dropped_changes_total", "Changes given up after the catalogue had long been unwritable."),
 ];
 

@@ -12,9 +12,9 @@ use anyhow::{Context, Result, bail};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Description, PRODUCTS, ProdmlFile, Product, compact};
+use super::{Description, PRODUCTS, ProdmlFile, Product, compact, draft::Draft};
 use crate::{
-    archive::{Piece, PieceReader, Segment},
+    archive::{Piece, PieceReader, Segment, Unreadable},
     formats::ArraySettings,
     require,
     signal::{Event, Layout, Rows, SampleType, Seconds, Status, Timestamp, overlap, row_count},
@@ -79,23 +79,46 @@ pub struct Cutter {
     pub record: Arc<str>,
 }
 
+/// A cut-out whose files have no names yet. Dropping it removes them.
+#[derive(Default)]
+pub struct Cutout {
+    drafts: Vec<(PathBuf, Draft)>,
+    /// The files that it lacks, from where they failed.
+    pub unreadable: Vec<Unreadable>,
+}
+
+impl Cutout {
+    /// Names the files. This comes last, so that a failure leaves no half of a cut-out to be taken for the whole.
+    pub fn publish(self) -> Result<Vec<Product>> {
+        self.drafts.into_iter().map(|(path, draft)| Ok(Product { path, bytes: draft.publish()? })).collect()
+    }
+}
+
 impl Cutter {
-    /// Keeps an event in an output folder, unless it is there already or its day is full. The files are the only
-    /// state, so a restart or a rerun may offer an event again.
+    /// Keeps what can be read of an event in an output folder. See [`cut_event`](Self::cut_event).
     pub fn keep(&self, folder: &Path, event: &Event, segments: &[Segment]) -> Result<Vec<Product>> {
-        let Some(span) = self.settings.span(event) else { return Ok(Vec::new()) };
+        let cutout = self.cut_event(folder, event, segments)?;
+        cutout.unreadable.iter().for_each(|file| tracing::warn!("the cut-out of event {} lacks {file}", event.id));
+        cutout.publish()
+    }
+
+    /// An event's cut-out for an output folder. It is empty if it is there already or its day is full. The files are
+    /// the only state, so a restart or a rerun may offer an event again.
+    pub fn cut_event(&self, folder: &Path, event: &Event, segments: &[Segment]) -> Result<Cutout> {
+        let Some(span) = self.settings.span(event) else { return Ok(Cutout::default()) };
         let day: PathBuf = [PRODUCTS, CUTOUTS, &event.time.civil().date().to_string()].iter().collect();
         let kept: BTreeSet<_> = files(&folder.join(&day)).map(|(_, id)| id).collect();
         if kept.contains(&event.id) {
-            return Ok(Vec::new());
+            return Ok(Cutout::default());
         }
         if kept.len() >= self.settings.max_per_day {
             tracing::info!("event {} gets no cut-out: its day has `max_per_day` already", event.id);
-            return Ok(Vec::new());
+            return Ok(Cutout::default());
         }
-        let written = self.cut(&folder.join(&day), &format!("_{}", event.id), span, segments);
-        let written = written.with_context(|| format!("cannot cut out event {}", event.id))?;
-        Ok(written.into_iter().map(|file| Product { path: day.join(file.path), ..file }).collect())
+        let cutout = self.cut(&folder.join(&day), &format!("_{}", event.id), span, segments);
+        let mut cutout = cutout.with_context(|| format!("cannot cut out event {}", event.id))?;
+        cutout.drafts.iter_mut().for_each(|(path, _)| *path = day.join(&*path));
+        Ok(cutout)
     }
 
     /// Removes from an output folder the cut-outs of events that are not among these.
@@ -107,8 +130,8 @@ impl Cutter {
     }
 
     /// Writes what `segments` hold of a span into `folder`. Integers have no invalid value, so a gap ends a file.
-    pub fn cut(&self, folder: &Path, tag: &str, span: Range<Timestamp>, segments: &[Segment]) -> Result<Vec<Product>> {
-        let (mut reader, mut closed) = (PieceReader::new(&self.array), Vec::new());
+    pub fn cut(&self, folder: &Path, tag: &str, span: Range<Timestamp>, segments: &[Segment]) -> Result<Cutout> {
+        let (mut reader, mut closed, mut unreadable) = (PieceReader::new(&self.array), Vec::new(), Vec::new());
         for Segment { timeline, pieces } in segments {
             let covered = timeline.times();
             let row = |time: Timestamp| timeline.clock.index(time.clamp(covered.start, covered.end));
@@ -117,11 +140,13 @@ impl Cutter {
             for piece in Piece::touching(pieces, &wanted) {
                 let mut rows = overlap(&piece.rows, &wanted);
                 while !rows.is_empty() {
-                    let block = reader.read(piece, rows.clone(), 0..width);
-                    let warn = |error: &anyhow::Error| {
-                        tracing::warn!("a cut-out lacks {}: {error:#}", piece.file.path.display())
+                    let block = match reader.read(piece, rows.clone(), 0..width) {
+                        Ok(block) => block,
+                        Err(error) => {
+                            unreadable.push(Unreadable::new(&piece.file.path, error));
+                            break;
+                        }
                     };
-                    let Ok(block) = block.inspect_err(warn) else { break };
                     let (form, end) = ((block.samples.sample_type(), block.scale), rows.start + block.rows() as i64);
                     if let Some(ended) = open.take_if(|open| open.rows.end != rows.start || open.form != form) {
                         closed.extend(ended.close()?);
@@ -145,8 +170,7 @@ impl Cutter {
         if let Some(taken) = closed.iter().map(|(name, _)| folder.join(name)).find(|path| path.exists()) {
             bail!("{} exists already; move it, or name another folder", taken.display());
         }
-        // Last of all, so that a failure leaves no half of a cut-out to be taken for the whole.
-        closed.into_iter().map(|(name, draft)| Ok(Product { path: name.into(), bytes: draft.publish()? })).collect()
+        Ok(Cutout { drafts: closed, unreadable })
     }
 
     fn describe(&self, layout: &Arc<Layout>, (sample_type, scale): (SampleType, f64)) -> Description {
@@ -164,8 +188,8 @@ struct Open {
 
 impl Open {
     /// A lone row between two gaps is left out, as other programs cannot open a file of one.
-    fn close(self) -> Result<Option<(String, super::draft::Draft)>> {
-        (row_count(&self.rows) > 1).then(|| Ok((self.name, self.file.close()?))).transpose()
+    fn close(self) -> Result<Option<(PathBuf, Draft)>> {
+        (row_count(&self.rows) > 1).then(|| Ok((self.name.into(), self.file.close()?))).transpose()
     }
 }
 

@@ -112,10 +112,14 @@ pub struct Daemon {
 
 impl Daemon {
     pub fn start(site: &Site) -> Self {
+        Self::start_program(site, BINARY)
+    }
+
+    pub fn start_program(site: &Site, program: &str) -> Self {
         // With this signal ignored, a limit on file sizes makes writes fail as they do on a full disk.
         let mut command = site.command("sh", "-c");
         let mut process =
-            command.args(["trap '' XFSZ; exec \"$0\" run site.toml", BINARY]).stderr(Stdio::piped()).spawn().unwrap();
+            command.args(["trap '' XFSZ; exec \"$0\" run site.toml", program]).stderr(Stdio::piped()).spawn().unwrap();
         let (log, lines) = (Arc::<Mutex<String>>::default(), BufReader::new(process.stderr.take().unwrap()).lines());
         let kept = log.clone();
         thread::spawn(move || lines.map_while(Result::ok).for_each(|line| *kept.lock().unwrap() += &(line + "\n")));

@@ -1,8 +1,7 @@
 //! Products through the commands: `batch`, `run` and `cut`.
 
-use std::{fs, process::Child};
+use std::fs;
 
-use rustix::process::{Pid, Signal, kill_process};
 use strainwatch::{
     formats,
     signal::{Event, Status},
@@ -11,8 +10,9 @@ use strainwatch::{
 
 use crate::{
     driver::{RATE_HZ, variable},
+    rig::Daemon,
     support::{
-        command::{BINARY, Site, wait_for},
+        command::{Site, wait_for},
         gaussian,
         pipeline::{Table, start},
         rng,
@@ -41,25 +41,6 @@ fn rows_held(files: &[std::path::PathBuf], data: &Table) -> Vec<(usize, usize)> 
         (first, first + count)
     });
     held.collect()
-}
-
-struct Daemon(Child);
-
-impl Daemon {
-    fn start(site: &Site) -> Self {
-        Self(site.command(BINARY, "run site.toml").spawn().unwrap())
-    }
-
-    fn stop(mut self) {
-        kill_process(Pid::from_child(&self.0), Signal::TERM).unwrap();
-        assert!(self.0.wait().unwrap().success());
-    }
-}
-
-impl Drop for Daemon {
-    fn drop(&mut self) {
-        drop((self.0.kill(), self.0.wait()));
-    }
 }
 
 #[test]
@@ -92,6 +73,46 @@ fn a_batch_cuts_out_the_first_events_of_a_day_and_cut_any_span() {
     let cut = site.run("cut site.toml in --start 2023-11-14T23:01:30 --end 2023-11-15 --to asked").exits(0);
     assert_eq!(rows_held(&[site.path(cut.stdout.trim())], &data), [(4500, 5000)]);
     site.run("cut site.toml in --start 2024-01-01 --end 2024-01-02").fails_with(&["no data", "2023-11-14T23:01:40"]);
+}
+
+#[test]
+fn cut_names_an_unreadable_file_and_keeps_the_rest() {
+    let (site, data) = (Site::new(EVENTS), data(100));
+    let files = site.archive("in", &data, RATE_HZ, 2500);
+    site.write(&files[1], &fs::read(site.path(&files[1])).unwrap()[..3000]);
+    let cut = site.run("cut site.toml in --start 2023-11-14T23:00:40 --end 2023-11-15").exits(3);
+    assert!(cut.stderr.contains(&format!("skipped {}", files[1])), "{}", cut.stderr);
+    assert_eq!(rows_held(&[site.path(cut.stdout.trim())], &data), [(2000, 2500)]);
+}
+
+/// A daemon that has failed to read the first of the two files of a cut-out, and that file's bytes.
+fn after_a_failed_read(site: &Site, data: &Table) -> (Daemon, Vec<u8>) {
+    site.record("in/a.h5", data, RATE_HZ, 0..1500, 0.0);
+    let (daemon, bytes) = (Daemon::start(site), fs::read(site.path("in/a.h5")).unwrap());
+    daemon.wait_until(30);
+    fs::remove_file(site.path("in/a.h5")).unwrap();
+    site.record("in/b.h5", data, RATE_HZ, 1500..2400, 0.0);
+    daemon.wait_for_log("is tried again");
+    assert!(site.product_files("out", "cutouts").is_empty());
+    (daemon, bytes)
+}
+
+#[test]
+fn a_cut_out_waits_for_a_file_that_comes_back() {
+    let (site, data) = (Site::new(&format!("{LIVE}{EVENTS}")), data(100));
+    let (daemon, bytes) = after_a_failed_read(&site, &data);
+    site.write("in/a.h5", bytes);
+    wait_for("the cut-out", || !site.product_files("out", "cutouts").is_empty());
+    assert_eq!(daemon.metric("incomplete_cutouts_total"), 0.0);
+    daemon.stop();
+    assert_eq!(rows_held(&site.product_files("out", "cutouts"), &data), [(1300, 1700)]);
+}
+
+#[test]
+fn a_cut_out_keeps_what_can_be_read_in_the_end() {
+    let (site, data) = (Site::new(&format!("{LIVE}{EVENTS}")), data(100));
+    after_a_failed_read(&site, &data).0.stop();
+    assert_eq!(rows_held(&site.product_files("out", "cutouts"), &data), [(1500, 1700)]);
 }
 
 #[test]
