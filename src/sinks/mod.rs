@@ -10,12 +10,13 @@ mod prodml;
 mod quota;
 mod series;
 mod stack;
+mod write_behind;
 
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::Result;
 pub use coverage::Coverage;
-pub use cutouts::{CUTOUTS, Cutouts, Cutter};
+pub use cutouts::{CUTOUTS, Cutout, Cutouts, Cutter};
 pub use miniseed::Miniseed;
 pub use parts::settle;
 pub use prodml::{Description, ProdmlFile};

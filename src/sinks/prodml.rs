@@ -1,7 +1,6 @@
 //! Writes one PRODML file, in the dialect that DASCore, xdas and DASPy all open.
 
 use std::{
-    fs::File,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -14,6 +13,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::{
     draft::Draft,
     h5::{self, fixed, scalar},
+    write_behind::WriteBehind,
 };
 use crate::signal::{Columns, Layout, SampleType, Timestamp};
 
@@ -49,7 +49,7 @@ struct Opened {
     data: Dataset,
     raw: Group,
     file: hdf5::File,
-    samples: File,
+    samples: WriteBehind,
     draft: Draft,
 }
 
@@ -123,7 +123,7 @@ impl ProdmlFile {
         if !self.micros.is_empty() {
             self.write_stamps()?;
         }
-        let (Opened { times, data, raw, file, draft, .. }, (first, last)) =
+        let (Opened { times, data, raw, file, mut samples, draft }, (first, last)) =
             self.opened.take().zip(self.first_and_last).context("no rows")?;
         for dataset in times.into_iter().chain([data]) {
             for (name, micros) in [("PartStartTime", first), ("PartEndTime", last)] {
@@ -132,6 +132,7 @@ impl ProdmlFile {
         }
         drop(raw);
         file.close()?;
+        samples.finish()?;
         Ok(draft)
     }
 
@@ -157,16 +158,18 @@ impl ProdmlFile {
     fn write_rows(&mut self, bytes: &[u8], rows: usize) -> Result<()> {
         let corners = (self.written_rows..).step_by(self.chunk_rows).map(|row| vec![row as u64, 0]);
         let chunks: Vec<_> = corners.zip(bytes.chunks(self.chunk_rows * self.row_bytes())).collect();
-        let Opened { data, samples, .. } = match &self.opened {
-            Some(opened) => opened,
+        let Opened { data, samples, .. } = match self.opened.take() {
+            Some(opened) => self.opened.insert(opened),
             None => self.opened.insert(self.create()?),
         };
         self.written_rows += rows;
         data.resize((self.written_rows, self.description.layout.width()))?;
         if self.description.compress {
-            return h5::write_chunks(data, &chunks, self.description.sample_type.bytes(), true);
+            h5::write_chunks(data, &chunks, self.description.sample_type.bytes(), true)?;
+        } else {
+            chunks.iter().try_for_each(|(corner, bytes)| h5::write_reserved(data, samples.file(), corner, bytes))?;
         }
-        chunks.iter().try_for_each(|(corner, bytes)| h5::write_reserved(data, samples, corner, bytes))
+        Ok(samples.wrote(bytes.len())?)
     }
 
     fn write_stamps(&mut self) -> Result<()> {
@@ -210,14 +213,7 @@ impl ProdmlFile {
         let builder = if *compress { builder } else { h5::reserving(builder) };
         let data = builder.chunk((self.chunk_rows, layout.width())).shape((0.., layout.width())).create("RawData")?;
         data.new_attr_builder().with_data(&[fixed::<5>("time")?, fixed("locus")?]).create("Dimensions")?;
-        Ok(Opened {
-            times: None,
-            data,
-            raw,
-            file,
-            samples: File::options().write(true).open(draft.temporary())?,
-            draft,
-        })
+        Ok(Opened { times: None, data, raw, file, samples: WriteBehind::open(draft.temporary())?, draft })
     }
 }
 

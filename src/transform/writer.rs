@@ -8,6 +8,10 @@ use std::{
 
 use anyhow::{Result, ensure};
 use hdf5::dataset::{AllocTime, FillTime};
+use rustix::{
+    fs::{FallocateFlags, fallocate},
+    io::Errno,
+};
 use serde::{Deserialize, Serialize};
 use tempfile::TempPath;
 
@@ -40,8 +44,13 @@ impl Writer {
         let dataset = builder.shape(Vec::from_iter(shape.iter().copied().chain(U::LENGTH))).create(name)?;
         let offset = dataset.offset();
         ensure!(offset.is_some() || dataset.size() == 0, "libhdf5 set no space aside for it");
+        let bytes = dataset.storage_size();
         drop(dataset);
         file.close()?;
+        // Writing is faster into blocks that are set aside, but not every file system can do that.
+        let file = File::options().write(true).open(&temporary)?;
+        let reserved = fallocate(file, FallocateFlags::empty(), offset.unwrap_or(0), bytes);
+        ensure!(reserved != Err(Errno::NOSPC), "the disk has no room for its {bytes} bytes; free some");
         Ok((Self { path: temporary.to_path_buf(), offset: offset.unwrap_or(0), shape: shape.into() }, temporary))
     }
 

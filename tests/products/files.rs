@@ -90,6 +90,16 @@ fn compression_loses_nothing_and_saves_room() {
 }
 
 #[test]
+fn a_file_that_is_synced_while_it_grows_is_whole() {
+    let data = Table::new(3001, (0..3001 * 2500).map(|at| at as f32).collect());
+    for keys in ["compress = true", ""] {
+        let site = keeping(keys);
+        Run::feed(&site, Mode::Batch, &data, data.rows()).finish();
+        assert!(site.product("out", "kept", RATE_HZ).values == data.values);
+    }
+}
+
+#[test]
 fn every_sample_type_is_read_back_with_its_scale_unit_and_distances() {
     let types = [SampleType::Int16, SampleType::Int32, SampleType::Float32];
     for (case, sample_type) in (0..12).zip(types.into_iter().cycle()) {

@@ -3,7 +3,7 @@
 mod deflate;
 mod ffi;
 
-use std::{fs::File, num::NonZeroU64, os::unix::fs::FileExt};
+use std::{fs::File, os::unix::fs::FileExt};
 
 use anyhow::{Context, Result};
 pub use ffi::terminated_text;
@@ -13,7 +13,6 @@ use hdf5::{
     types::{FixedUnicode, VarLenUnicode},
 };
 use rayon::prelude::*;
-use rustix::fs::Advice;
 
 use super::draft::Draft;
 use crate::formats::PRODUCT_VERSION;
@@ -50,13 +49,9 @@ pub fn reserving(builder: DatasetBuilderEmpty) -> DatasetBuilderEmpty {
     builder.alloc_time(Some(AllocTime::Early)).fill_time(FillTime::Never)
 }
 
-/// Writes the start of an uncompressed chunk whose room is reserved, and has the disk begin on it.
+/// Writes the start of an uncompressed chunk whose room is reserved.
 pub fn write_reserved(dataset: &Dataset, file: &File, corner: &[u64], bytes: &[u8]) -> Result<()> {
-    let address = ffi::chunk_address(dataset, corner)?;
-    file.write_all_at(bytes, address)?;
-    // Advice may be refused. Taken, it shortens the wait at the end and keeps products out of the page cache.
-    let _ = rustix::fs::fadvise(file, address, NonZeroU64::new(bytes.len() as u64), Advice::DontNeed);
-    Ok(())
+    Ok(file.write_all_at(bytes, ffi::chunk_address(dataset, corner)?)?)
 }
 
 /// Writes whole chunks of elements of `size` bytes, each with the index of its first element.
