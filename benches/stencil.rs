@@ -4,13 +4,22 @@
 
 mod support;
 
-use std::{fs, path::Path, process::Command, sync::Arc};
+use std::{
+    fs::{self, File},
+    os::unix::fs::FileExt,
+    path::Path,
+    process::Command,
+    sync::Arc,
+    time::Instant,
+};
 
 use anyhow::Result;
 use ndarray::{Array2, s};
+use rayon::prelude::*;
+use rustix::fs::{FallocateFlags, fallocate};
 use strainwatch::{
     config::Config,
-    engine::{Collector, Engine, Input, Mode},
+    engine::{Collector, Engine, Input, Mode, RowMajor},
     signal::{Block, Clock, Columns, Detection, Layout, Rate, Rows, Timestamp},
     stages::Registry,
     transform::{Edges, Stencil, Transform},
@@ -34,6 +43,9 @@ fn main() {
         println!("Expressions on one thread, M samples/s: rows × channels, ours, NumPy, ratio");
         for shape in [(12_000, 1000), (200_000, 37)] {
             let peer = peer(&["numpy", &shape.0.to_string(), &shape.1.to_string()]);
+            let (input, mut copy) = (noise(shape), noise(shape));
+            let copy_s = best_seconds(|| copy.as_slice_mut().unwrap().copy_from_slice(input.as_slice().unwrap()));
+            report("a plain copy, against average", shape, copy_s, peer["average"].as_f64().unwrap());
             for (name, expression) in EXPRESSIONS {
                 report(
                     name,
@@ -56,7 +68,7 @@ fn main() {
 
 fn report(name: &str, (rows, width): (usize, usize), ours: f64, theirs: f64) {
     let rate = |seconds: f64| (rows * width) as f64 / seconds / 1e6;
-    println!("  {name:32}{rows:8} × {width:<6}{:8.0}{:8.0}{:8.2}", rate(ours), rate(theirs), theirs / ours);
+    println!("  {name:44}{rows:8} × {width:<6}{:8.0}{:8.0}{:8.2}", rate(ours), rate(theirs), theirs / ours);
 }
 
 /// The peer's seconds, by case.
@@ -77,12 +89,12 @@ fn config(expression: &str) -> String {
     format!("[[stage]]\ntype = 'stencil'\nexpression = '{expression}'\n[[sink]]\ntype = 'hdf5'")
 }
 
-/// Takes the results row by row, as a sink does and as NumPy gives them.
-struct RowMajor;
+/// Keeps all results row by row, as NumPy gives them.
+struct Kept(Vec<RowMajor>);
 
-impl Collector for RowMajor {
+impl Collector for Kept {
     fn rows(&mut self, _: usize, input: Input, rows: Rows, _: &Clock) -> Result<()> {
-        std::hint::black_box(input.row_major(rows));
+        self.0.push(input.row_major(rows));
         Ok(())
     }
 
@@ -98,8 +110,9 @@ fn expression_seconds(expression: &str, shape: (usize, usize)) -> f64 {
     let block = Arc::new(Block::from_values(noise(shape).as_slice().unwrap(), shape.1));
     best_seconds(|| {
         let (clock, mut engine) = (Clock::new(rate, 0, Timestamp::from_nanos(0)), Engine::new(graph.clone(), 0));
-        engine.push(0, block.clone(), &clock, &mut RowMajor).unwrap();
-        engine.finish(&clock, &mut RowMajor).unwrap();
+        let mut kept = Kept(Vec::new());
+        engine.push(0, block.clone(), &clock, &mut kept).unwrap();
+        engine.finish(&clock, &mut kept).unwrap();
     })
 }
 
@@ -148,35 +161,59 @@ fn laplacian(x: &Stencil<f32, 2>) -> f32 {
     x[[0, -1]] + x[[0, 1]] + x[[-1, 0]] + x[[1, 0]] - 4.0 * x[[0, 0]]
 }
 
-/// The Laplacian of one recording. Deleting the last output is not timed.
+/// The Laplacian of a minute's recording, until the output is closed and until it is on the disk.
 fn files(storage: &str) {
-    let (shape, folder) = ((30_000, 2000), tempfile::tempdir().unwrap());
+    let (shape, folder) = ((60_000, 2000), tempfile::tempdir().unwrap());
     let path = |name: &str| folder.path().join(name);
-    let words = ["dask", &shape.0.to_string(), &shape.1.to_string(), storage, folder.path().to_str().unwrap()];
-    let dask = peer(&words)["laplacian"].as_f64().unwrap();
-    let fastest = |work: &dyn Fn()| {
+    let dask = peer(&["dask", &shape.0.to_string(), &shape.1.to_string(), storage, folder.path().to_str().unwrap()]);
+    let compare = |name: &str, work: &dyn Fn()| {
         let once = |_| {
             let _ = (fs::remove_file(path("ours.h5")), fs::remove_dir_all(path("out")));
-            let began = std::time::Instant::now();
+            rustix::fs::sync();
+            let began = Instant::now();
             work();
-            began.elapsed().as_secs_f64()
+            let closed = began.elapsed().as_secs_f64();
+            // A batch has no such file, and has synced its own.
+            File::open(path("ours.h5")).iter().for_each(|file| file.sync_all().unwrap());
+            [closed, began.elapsed().as_secs_f64()]
         };
-        (0..3).map(once).fold(f64::INFINITY, f64::min)
+        let best = (0..4).map(once).reduce(|a, b| [a[0].min(b[0]), a[1].min(b[1])]).unwrap();
+        for (seconds, until) in best.into_iter().zip(["closed", "synced"]) {
+            report(&format!("{name}, {storage}, {until}"), shape, seconds, dask[until].as_f64().unwrap());
+        }
     };
 
+    if storage == "float32" {
+        compare("a plain copy", &|| copy(&path("in.h5"), &path("ours.h5")));
+    }
+
     let transform = Transform::new([-1..=1, -1..=1], Edges::Clamp);
-    let seconds =
-        fastest(&|| transform.apply_to_file((path("in.h5"), RAW_DATA), (path("ours.h5"), "y"), laplacian).unwrap());
+    compare("closure", &|| {
+        transform.apply_to_file((path("in.h5"), RAW_DATA), (path("ours.h5"), "y"), laplacian).unwrap();
+    });
     let rows = |name| hdf5::File::open(path(name))?.dataset("y")?.read_slice_2d::<f32, _>(s![..;97, ..]);
     assert_eq!(rows("ours.h5").unwrap(), rows("dask.h5").unwrap());
-    report(&format!("closure, {storage}"), shape, seconds, dask);
 
     fs::write(path("site.toml"), config(EXPRESSIONS[1].1)).unwrap();
-    let seconds = fastest(&|| {
+    compare("batch (always synced)", &|| {
         let mut batch = Command::new(env!("CARGO_BIN_EXE_strainwatch"));
         let output =
             batch.args("batch site.toml in.h5 --out out".split(' ')).current_dir(folder.path()).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     });
-    report(&format!("strainwatch batch, {storage}"), shape, seconds, dask);
+}
+
+/// The floor: all threads read and write, and compute nothing.
+fn copy(from: &Path, to: &Path) {
+    const STEP: usize = 1 << 20;
+    let (from, to) = (File::open(from).unwrap(), File::create(to).unwrap());
+    let bytes = from.metadata().unwrap().len();
+    fallocate(&to, FallocateFlags::empty(), 0, bytes).unwrap();
+    (0..bytes as usize).into_par_iter().step_by(STEP).for_each_init(
+        || vec![0; STEP],
+        |buffer, at| {
+            let count = from.read_at(buffer, at as u64).unwrap();
+            to.write_all_at(&buffer[..count], at as u64).unwrap();
+        },
+    );
 }

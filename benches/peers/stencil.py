@@ -5,6 +5,7 @@ Usage: stencil.py numpy ROWS CHANNELS, or stencil.py dask ROWS CHANNELS float32|
 
 # mypy: untyped-calls-exclude=dask
 import json
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -78,13 +79,20 @@ def map_overlap(folder: Path, chunk_rows: int) -> None:
         da.store(y, target.create_dataset("y", x.shape, "f4"), scheduler="threads")
 
 
-def dask_seconds(folder: Path) -> float:
-    """The best of several chunk sizes."""
-    times = []
-    for chunk_rows in [500, 1000, 2000, 4000]:
+def sync(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+
+
+def dask_seconds(folder: Path) -> dict[str, float]:
+    """Until the file is closed, and until it is on the disk. Each is the best of several chunk sizes."""
+    closed, synced = [], []
+    for chunk_rows in [250, 500, 1000, 2000, 4000, 8000]:
         (folder / "dask.h5").unlink(missing_ok=True)
-        times.append(seconds(partial(map_overlap, folder, chunk_rows)))
-    return min(times)
+        os.sync()
+        closed.append(seconds(partial(map_overlap, folder, chunk_rows)))
+        synced.append(closed[-1] + seconds(partial(sync, folder / "dask.h5")))
+    return {"closed": min(closed), "synced": min(synced)}
 
 
 def main() -> None:
@@ -95,7 +103,7 @@ def main() -> None:
     else:
         storage, folder = rest
         record(Path(folder) / "in.h5", x, storage)
-        print(json.dumps({"laplacian": dask_seconds(Path(folder))}))
+        print(json.dumps(dask_seconds(Path(folder))))
 
 
 if __name__ == "__main__":

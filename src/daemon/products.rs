@@ -17,8 +17,8 @@ use super::{
     queue::{self, WhenFull},
 };
 use crate::{
-    engine::Input,
-    signal::{Buffer, Clock, Rows, overlap, row_count},
+    engine::{Input, RowMajor},
+    signal::{Clock, Rows, overlap, row_count},
     sinks::Sink,
 };
 
@@ -30,7 +30,7 @@ const MOST_THREADS: usize = 4;
 const QUEUE_BYTES: usize = 256 << 20;
 
 enum Order {
-    Write { tap: usize, rows: Rows, values: Buffer<f32>, clock: Clock },
+    Write { tap: usize, rows: Rows, values: RowMajor, clock: Clock },
     Checkpoint,
 }
 

@@ -1,13 +1,19 @@
 //! A stage's view of a rolling window.
 
-use std::ops::{Deref, Range};
+use std::{
+    ops::{Deref, Range},
+    sync::Arc,
+};
 
 use rayon::prelude::*;
 
 use super::window::{Store, Strips, Window};
 use crate::{
-    kernels::lanes::{self, LANES, Lanes},
-    signal::{Block, Buffer, Rows, overlap, row_count},
+    kernels::{
+        lanes::{self, LANES, Lanes},
+        lines,
+    },
+    signal::{Block, Buffer, Rows, Samples, overlap, row_count},
     with_samples,
 };
 
@@ -47,6 +53,20 @@ impl Deref for Strip<'_> {
     }
 }
 
+/// All columns of some rows, row after row. It dereferences to a slice, and may outlive the window.
+pub struct RowMajor {
+    block: Arc<Block>,
+    part: Range<usize>,
+}
+
+impl Deref for RowMajor {
+    type Target = [f32];
+
+    fn deref(&self) -> &[f32] {
+        &bytemuck::cast_slice(self.block.samples.bytes())[self.part.clone()]
+    }
+}
+
 impl<'a> Input<'a> {
     /// The number of columns.
     pub fn width(&self) -> usize {
@@ -59,20 +79,19 @@ impl<'a> Input<'a> {
     }
 
     /// The values of the 16 columns from `first_column`. Invalid samples, gaps and columns beyond either end of the
-    /// array are NaN. It costs nothing for a stage's output and a multiple of 16; otherwise it is a copy, so ask for
+    /// array are NaN. It costs nothing for a stage's strips and a multiple of 16; otherwise it is a copy, so ask for
     /// as many rows at a time as stay in cache.
     ///
     /// # Panics
     /// If `rows` leave the window, which means that the stage declared too small a ghost zone.
     pub fn values(&self, first_column: isize, rows: Rows) -> Strip<'a> {
-        let held = &self.window.held;
         if rows.is_empty() {
             return Strip::Borrowed(&[]);
         }
-        assert!(held.start <= rows.start && rows.end <= held.end, "rows {rows:?} are outside the ghost zone {held:?}");
+        self.assert_held(&rows);
         match &self.window.store {
             Store::Strips(strips) => self.stored(strips, first_column, &rows),
-            Store::Blocks(_) => Strip::Copied(self.converted(first_column, &rows)),
+            Store::Blocks(_) | Store::Rows(_) => Strip::Copied(self.converted(first_column, &rows)),
             Store::Frames(_) => unreachable!("frames have no strips"),
         }
     }
@@ -94,30 +113,78 @@ impl<'a> Input<'a> {
         Strip::Copied(masked)
     }
 
-    /// All columns of `rows`, row after row.
-    pub fn row_major(&self, rows: Rows) -> Buffer<f32> {
-        const ROWS_PER_JOB: usize = 128;
-        let width = self.width();
-        if let Store::Frames(frames) = &self.window.store {
-            let wanted = offsets(&rows, self.window.held.start);
-            return bytemuck::cast_slice(frames)[wanted.start * width..wanted.end * width].into();
-        }
-        let mut out = Buffer::dirty(row_count(&rows) * width);
-        let jobs = out.par_chunks_mut(ROWS_PER_JOB * width).enumerate().with_min_len(512 / width + 1);
-        jobs.for_each(|(job, out)| {
-            let first = rows.start + (job * ROWS_PER_JOB) as i64;
-            for column in (0..width).step_by(LANES) {
-                let strip = self.values(column as isize, first..first + (out.len() / width) as i64);
-                lanes::scatter(&strip, column..(column + LANES).min(width), width, out);
+    /// Copies the values of some of the array's columns to lines that start `pitch` apart.
+    ///
+    /// # Panics
+    /// As [`values`](Self::values) does.
+    pub fn copy_lines(&self, columns: Range<usize>, rows: Rows, pitch: usize, out: &mut [f32]) {
+        self.assert_held(&rows);
+        if let Store::Strips(strips) = &self.window.store {
+            for strip in columns.start / LANES..columns.end.div_ceil(LANES) {
+                let own = lane_columns((strip * LANES) as isize, &columns);
+                let (lanes, at) = (own.start - strip * LANES..own.end - strip * LANES, own.start - columns.start);
+                lines::scatter(strips.get(strip, &rows), lanes, pitch, &mut out[at..]);
             }
-        });
-        out
+            return;
+        }
+        let invalidate = |out: &mut [f32], rows: Range<usize>| {
+            rows.for_each(|row| out[row * pitch..][..columns.len()].fill(f32::NAN));
+        };
+        let mut filled = 0;
+        for (first, block) in self.blocks(rows.clone()) {
+            let own = columns.start.max(block.channels.start)..columns.end.min(block.channels.end);
+            if own.is_empty() {
+                continue;
+            }
+            let shared = overlap(&rows, &(first..first + block.rows() as i64));
+            let (to, width, scale) = (offsets(&shared, rows.start), block.channels.len(), block.scale as f32);
+            invalidate(out, filled..if own == columns { to.start } else { to.end });
+            filled = to.end;
+            let from = (shared.start - first) as usize * width + own.start - block.channels.start;
+            let out = &mut out[to.start * pitch + own.start - columns.start..];
+            // Whole rows that follow each other on both sides are one line.
+            let (count, length, [width, pitch]) = match own.len() == width && width == pitch {
+                true => (1, to.len() * width, [to.len() * width; 2]),
+                false => (to.len(), own.len(), [width, pitch]),
+            };
+            let out = out.chunks_mut(pitch).take(count).map(|line| &mut line[..length]);
+            with_samples!(&block.samples, values => lines::convert(&values[from..], width, scale, out));
+        }
+        invalidate(out, filled..row_count(&rows));
     }
 
-    /// The source's blocks that hold some of `rows`, unconverted, each with its first row. A stage's output has none.
+    /// All columns of `rows`, row after row.
+    pub fn row_major(&self, rows: Rows) -> RowMajor {
+        const JOB_ROWS: usize = 32;
+        const JOB_SAMPLES: usize = 1 << 16;
+        let width = self.width();
+        let part = |first: i64| (rows.start - first) as usize * width..(rows.end - first) as usize * width;
+        let values = match &self.window.store {
+            Store::Rows(blocks)
+                if let Some((first, block)) = blocks.back()
+                    && *first <= rows.start =>
+            {
+                return RowMajor { block: block.clone(), part: part(*first) };
+            }
+            Store::Frames(frames) => bytemuck::cast_slice(frames)[part(self.window.held.start)].into(),
+            _ => {
+                let mut out = Buffer::dirty(row_count(&rows) * width);
+                let jobs = out.par_chunks_mut(JOB_ROWS * width).enumerate();
+                jobs.with_min_len(JOB_SAMPLES.div_ceil(JOB_ROWS * width)).for_each(|(job, out)| {
+                    let first = rows.start + (job * JOB_ROWS) as i64;
+                    self.copy_lines(0..width, first..first + (out.len() / width) as i64, width, out);
+                });
+                out
+            }
+        };
+        let block = Block { samples: Samples::Float32(values), channels: 0..width, scale: 1.0 };
+        RowMajor { block: block.into(), part: part(rows.start) }
+    }
+
+    /// The blocks that hold some of `rows`, unconverted, each with its first row. A stage's strips are none.
     pub fn blocks(&self, rows: Rows) -> impl Iterator<Item = (i64, &'a Block)> + use<'a> {
         let blocks = match &self.window.store {
-            Store::Blocks(blocks) => {
+            Store::Blocks(blocks) | Store::Rows(blocks) => {
                 let first = blocks.partition_point(|(first, _)| *first <= rows.start).saturating_sub(1);
                 blocks.range(first..)
             }
@@ -125,6 +192,11 @@ impl<'a> Input<'a> {
         };
         let begun = blocks.map(|(first, block)| (*first, &**block)).take_while(move |(first, _)| *first < rows.end);
         begun.skip_while(move |(first, block)| first + block.rows() as i64 <= rows.start)
+    }
+
+    fn assert_held(&self, rows: &Rows) {
+        let held = &self.window.held;
+        assert!(held.start <= rows.start && rows.end <= held.end, "rows {rows:?} are outside the ghost zone {held:?}");
     }
 
     fn stored(&self, strips: &'a Strips, first_column: isize, rows: &Rows) -> Strip<'a> {

@@ -20,7 +20,7 @@ mod window;
 pub use crate::kernels::lanes::{LANES, Lanes};
 pub use frames::{Axis, Frames, Shape, Stack, Stacker, Tile};
 pub use graph::{Graph, Lineage, Mode, Node, Planner};
-pub use input::{Input, Strip};
+pub use input::{Input, RowMajor, Strip};
 pub use merge::{Merger, Report, final_events};
 pub use output::Output;
 pub use places::Places;

@@ -13,8 +13,8 @@ pub struct Output<'a> {
     pub(super) rows: Rows,
     pub(super) rate: Rate,
     pub(super) clock: &'a Clock,
-    /// Every strip, `capacity` rows apart, with the rows to write at `offset`.
-    pub(super) lanes: &'a mut [Lanes],
+    /// Every strip, `capacity` rows apart, with the rows to write at `offset`; or just those rows.
+    pub(super) values: &'a mut [f32],
     pub(super) capacity: usize,
     pub(super) offset: usize,
     /// The fewest strips worth waking another thread for.
@@ -32,7 +32,7 @@ impl Output<'_> {
     /// The strips to fill, in column order, each as long as [`rows`](Self::rows). Small packets stay on one thread.
     pub fn strips(&mut self) -> impl IndexedParallelIterator<Item = &mut [Lanes]> {
         let (offset, count) = (self.offset, row_count(&self.rows));
-        self.lanes
+        lanes(self.values)
             .par_chunks_mut(self.capacity.max(1))
             .map(move |strip| &mut strip[offset..][..count])
             .with_min_len(self.grain)
@@ -41,12 +41,17 @@ impl Output<'_> {
     /// The strips to fill, for a stage that shares out its work in another way.
     pub fn strip_list(&mut self) -> Vec<&mut [Lanes]> {
         let (offset, count) = (self.offset, row_count(&self.rows));
-        self.lanes.chunks_mut(self.capacity.max(1)).map(|strip| &mut strip[offset..][..count]).collect()
+        lanes(self.values).chunks_mut(self.capacity.max(1)).map(|strip| &mut strip[offset..][..count]).collect()
     }
 
     /// The frames to fill, one after another, for a stage that makes those.
     pub fn frames(&mut self) -> &mut [Lanes] {
-        self.lanes
+        lanes(self.values)
+    }
+
+    /// All columns to fill, row after row, for a stage whose plan says [`is_row_major`](super::Plan::is_row_major).
+    pub fn row_major(&mut self) -> &mut [f32] {
+        self.values
     }
 
     /// Marks values as no evidence for detectors, while sinks keep them. `rows` may reach into the future.
@@ -63,4 +68,9 @@ impl Output<'_> {
     pub fn report(&mut self, detection: Detection) {
         self.detections.push(detection);
     }
+}
+
+fn lanes(values: &mut [f32]) -> &mut [Lanes] {
+    // An empty buffer has no alignment.
+    if values.is_empty() { &mut [] } else { bytemuck::cast_slice_mut(values) }
 }

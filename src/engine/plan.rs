@@ -126,6 +126,8 @@ pub struct Plan {
     pub output: Option<Layout>,
     /// What the rows of `output` are, if they are frames.
     pub frames: Option<Arc<Frames>>,
+    /// Whether it writes [`Output::row_major`](super::Output::row_major) and not strips. Sinks take that uncopied.
+    pub is_row_major: bool,
     /// For each output column, the columns of the first input that it stands for. `None` if columns map one to one;
     /// empty if they stand for none in particular. Channel numbers and muted spans follow this map.
     pub origins: Option<Vec<Range<usize>>>,
@@ -189,6 +191,7 @@ impl Plan {
             inputs: vec![(input.clone(), ghost)],
             output: None,
             frames: None,
+            is_row_major: false,
             origins: None,
             reads: 0..input.width(),
             passes_mutes: false,

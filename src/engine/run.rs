@@ -9,10 +9,7 @@ use super::{
     dead::DeadChannels,
     window::{Store, Window},
 };
-use crate::{
-    kernels::lanes::LANES,
-    signal::{Block, Buffer, Clock, Detection, Rows, row_count},
-};
+use crate::signal::{Block, Buffer, Clock, Detection, Rows, row_count};
 
 /// Input rows of one strip that are worth a job of their own.
 const ROWS_PER_JOB: f64 = 512.0;
@@ -64,6 +61,7 @@ impl Engine {
             let width = node.plan.output.as_ref().map_or(0, |layout| layout.width());
             let store = match node.plan.frames {
                 Some(_) => Store::Frames(Buffer::dirty(0)),
+                None if node.plan.is_row_major => Store::Rows(Default::default()),
                 None => Store::Strips(Default::default()),
             };
             windows.push(Window::new(width, first, first + node.plan.warm_up_rows as i64, store));
@@ -236,11 +234,7 @@ impl Call<'_> {
             self.node.plan.inputs.iter().map(|(input, _)| Input { window: &self.upstream[input.window] }).collect();
         self.window.extend_to(rows.end);
         let Window { store, mutes, width, .. } = self.window;
-        let (capacity, offset, lanes) = match store {
-            Store::Strips(strips) => (strips.capacity, (rows.start - strips.base) as usize, &mut strips.lanes[..]),
-            Store::Frames(frames) => (0, 0, &mut frames[..row_count(&rows) * *width / LANES]),
-            Store::Blocks(_) => unreachable!("only the source has blocks"),
-        };
+        let (capacity, offset, values) = store.room(&rows, *width);
         let ghost = self.node.plan.inputs[0].1;
         let rows_read = row_count(&rows) as f64 * self.node.strides[0].value() + (ghost.before + ghost.after) as f64;
         let mut output = Output {
@@ -249,7 +243,7 @@ impl Call<'_> {
             clock: self.clock,
             capacity,
             offset,
-            lanes,
+            values,
             grain: (ROWS_PER_JOB / rows_read.max(1.0)).ceil() as usize,
             mutes,
             detections: self.detections,

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::mutes::Mutes;
 use crate::{
     kernels::lanes::{LANES, Lanes},
-    signal::{Block, Buffer, Rows, pages, row_count},
+    signal::{Block, Buffer, Rows, SampleType, Samples, pages, row_count},
 };
 
 pub struct Window {
@@ -24,9 +24,32 @@ pub enum Store {
     /// The source's blocks as they came, each with its first row; they are converted strip by strip as stages read
     /// them. Rows between blocks are a gap.
     Blocks(VecDeque<(i64, Arc<Block>)>),
+    /// A stage's output as blocks of delivered values, one for each call.
+    Rows(VecDeque<(i64, Arc<Block>)>),
     Strips(Strips),
     /// The frames that are held, one after another. No stage reads them, so they go as soon as they are tapped.
     Frames(Buffer<Lanes>),
+}
+
+impl Store {
+    /// Where a stage writes the newest `rows`: the rows from one strip to the next, the first row, and the memory.
+    pub fn room(&mut self, rows: &Rows, width: usize) -> (usize, usize, &mut [f32]) {
+        let count = row_count(rows) * width;
+        match self {
+            Self::Strips(Strips { lanes, capacity, base }) => {
+                (*capacity, (rows.start - *base) as usize, bytemuck::cast_slice_mut(lanes))
+            }
+            _ if count == 0 => (0, 0, &mut []),
+            Self::Frames(frames) => (0, 0, &mut bytemuck::cast_slice_mut(frames)[..count]),
+            Self::Rows(blocks) => {
+                let block =
+                    Block { samples: Samples::dirty(SampleType::Float32, count), channels: 0..width, scale: 1.0 };
+                let (_, block) = blocks.push_back_mut((rows.start, block.into()));
+                (0, 0, bytemuck::cast_slice_mut(Arc::make_mut(block).samples.bytes_mut()))
+            }
+            Self::Blocks(_) => unreachable!("no stage writes the source"),
+        }
+    }
 }
 
 /// All strips in one allocation, `capacity` rows apart.
@@ -99,7 +122,7 @@ impl Window {
     pub fn forget_before(&mut self, row: i64) {
         self.held.start = row.clamp(self.held.start, self.held.end);
         self.mutes.forget_before(self.held.start);
-        if let Store::Blocks(blocks) = &mut self.store {
+        if let Store::Blocks(blocks) | Store::Rows(blocks) = &mut self.store {
             while blocks.pop_front_if(|(first, block)| *first + block.rows() as i64 <= self.held.start).is_some() {}
         }
     }

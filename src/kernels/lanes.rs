@@ -154,13 +154,3 @@ fn straddle_on<S: Simd>(simd: S, low: &[Lanes], high: &[Lanes], shift: usize, ou
         lanes.store(from_low.select(a, b));
     }
 }
-
-/// Writes a strip to `columns` of the row-major `out`.
-pub fn scatter(strip: &[Lanes], columns: Range<usize>, width: usize, out: &mut [f32]) {
-    for (lanes, row) in strip.iter().zip(out.chunks_exact_mut(width)) {
-        match <&mut [f32; LANES]>::try_from(&mut row[columns.clone()]) {
-            Ok(whole) => *whole = lanes.0,
-            Err(_) => row[columns.clone()].copy_from_slice(&lanes[..columns.len()]),
-        }
-    }
-}

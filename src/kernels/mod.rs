@@ -7,6 +7,7 @@ pub mod fir;
 pub mod iir;
 pub mod lanes;
 pub mod levels;
+pub mod lines;
 pub mod median;
 pub mod moments;
 pub mod moving_sum;

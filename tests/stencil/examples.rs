@@ -4,11 +4,14 @@ use std::{
     sync::Once,
 };
 
-use crate::support::{
-    command::{BINARY, Site, outcome},
-    gaussian,
-    pipeline::{Table, assert_close},
-    rng,
+use crate::{
+    rig::{Daemon, FOLDER, MONITOR},
+    support::{
+        command::{BINARY, Site, outcome},
+        gaussian,
+        pipeline::{Table, assert_close},
+        rng,
+    },
 };
 
 const MEDIAN: &str = "[[stage]]\ntype = 'running_median'\nwindow_s = 0.05\n[[sink]]\ntype = 'hdf5'\nname = 'kept'";
@@ -84,6 +87,19 @@ fn a_custom_stage_gets_the_whole_command_line() {
     site.archive("in", &data, 100.0, 250);
     site.run("batch site.toml in --out out").fails_with(&["there is no stage `running_median`"]);
     outcome(&mut site.command(example("custom_stage"), "batch site.toml in --out out")).exits(0);
+    assert_close(&site.product("out", "kept", 100.0), 2..598, |row, column| median(&data, row, column));
+}
+
+#[test]
+fn a_custom_stage_runs_in_the_daemon_across_a_restart() {
+    let (site, data) =
+        (Site::new(&format!("{FOLDER}{MONITOR}{MEDIAN}")), Table::new(20, gaussian(&mut rng(2), 20 * 600)));
+    for (name, seconds) in [("in/a.h5", 0..3), ("in/b.h5", 3..6)] {
+        site.record(name, &data, 100.0, 100 * seconds.start..100 * seconds.end, 0.0);
+        let daemon = Daemon::start_program(&site, example("custom_stage").to_str().unwrap());
+        daemon.wait_until(seconds.end);
+        daemon.stop();
+    }
     assert_close(&site.product("out", "kept", 100.0), 2..598, |row, column| median(&data, row, column));
 }
 

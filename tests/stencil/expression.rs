@@ -177,6 +177,31 @@ fn ranges_run_together_while_single_samples_and_inner_aggregates_stay() {
 }
 
 #[test]
+fn wide_arrays_have_no_seams_between_tiles() {
+    let data = spotted(&mut rng(10), 90, 1301);
+    assert_computes("x[-1,0] + x[13,-2] * x[-40,1] + x[1500,0]", &data, |x| {
+        x(-1, 0) + x(13, -2) * x(-40, 1) + x(1500, 0)
+    });
+    assert_computes("x - mean(x[-80..85, 0])", &data, |x| x(0, 0) - (-80..=85).map(|c| x(c, 0)).sum::<f64>() / 166.0);
+    assert_computes("max(x[-1..1, -29..0])", &data, |x| max(cells(-1..=1, -29..=0).map(|(c, t)| x(c, t))));
+    let narrow = spotted(&mut rng(11), 90, 23);
+    assert_computes("x + max(x[-80..85, -5..0])", &narrow, |x| {
+        x(0, 0) + max(cells(-80..=85, -5..=0).map(|(c, t)| x(c, t)))
+    });
+}
+
+#[test]
+fn other_stages_read_its_rows() {
+    let data = spotted(&mut rng(12), 3000, 37);
+    let stages = [stage("x[1,-1]") + "\nname = 'first'", stage("x[0,200] + x[-1,0]"), "type = 'select'".into()]
+        .join("\n[[stage]]\n");
+    let (graph, mut rng) = (plan(&format!("[[stage]]\n{stages}"), 100.0, 37, Mode::Live).unwrap(), rng(13));
+    assert_close(&feed(&graph, &data, 0, true, || rng.usize(1..300)).table, 1..2800, |row, column| {
+        sample(&data, row + 199, column as i64 + 1) + sample(&data, row - 1, (column as i64).max(1))
+    });
+}
+
+#[test]
 fn a_spike_leaves_no_trace_and_long_sums_stay_accurate() {
     let mut data = Table::new(1, gaussian(&mut rng(5), 3000).iter().map(|value| value * 1e-12).collect());
     data.values[700] = 1e9;

@@ -2,6 +2,9 @@
 
 mod examples;
 mod expression;
+#[allow(dead_code, reason = "the daemon's own tests use the rest")]
+#[path = "../daemon/rig.rs"]
+mod rig;
 mod strain_rate;
 #[path = "../support/mod.rs"]
 mod support;

@@ -1,25 +1,44 @@
-//! A stencil as a list of operations on registers, each of which holds a tile of one strip.
+//! A stencil as a list of operations on registers, each of which holds a tile of the array row after row.
+//!
+//! All registers have one pitch. A neighbour in either direction is then a fixed distance away, and an operation is
+//! one flat loop over the tile, whose results between the lines are never used.
 
-use std::ops::Deref;
+use std::ops::Range;
+
+use ndarray::{ArrayViewMut2, Axis, ShapeBuilder};
 
 use super::{
-    elementwise::{self, Binary, MAX_TERMS, Unary},
+    elementwise::{self, Binary, MAX_TERMS, Target, Unary},
     ranges::{self, Fold},
 };
 use crate::{
-    kernels::lanes::Lanes,
-    signal::{Buffer, Rows, row_count},
+    kernels::{
+        lanes::{LANES, Lanes},
+        lines,
+    },
+    signal::{Buffer, row_count},
 };
+
+/// The axis of channels, in pairs of offsets and sizes.
+pub const CHANNELS: usize = 0;
+/// The axis of time.
+pub const TIME: usize = 1;
+
+/// Some channels over some rows.
+pub type Area = [Range<i64>; 2];
 
 /// What one step computes.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Operation {
-    /// The input, from the channel at this offset on.
-    Load {
-        channel: isize,
-    },
+    /// The input.
+    Load,
     Unary(Unary),
     Binary(Binary),
+    /// See [`elementwise::limit`].
+    Limit {
+        is_floor: bool,
+        limit: f32,
+    },
     Choose,
     /// See [`elementwise::combine`].
     Combine {
@@ -31,144 +50,198 @@ pub enum Operation {
         fold: Fold,
         length: usize,
     },
-    AcrossChannels {
-        fold: Fold,
-        length: usize,
-    },
 }
 
 impl Operation {
-    /// Computes anything but a load. `first_row` is the number of the row that `out` starts with.
+    /// Computes an operation that works sample by sample.
     #[inline]
-    pub fn apply(&self, arguments: &[&[Lanes]], first_row: i64, out: &mut [Lanes]) {
+    pub fn apply(&self, arguments: &[&[f32]], out: Target) {
         match (self, arguments) {
             (&Self::Unary(function), [a]) => elementwise::unary(function, a, out),
             (&Self::Binary(function), [a, b]) => elementwise::binary(function, a, b, out),
+            (&Self::Limit { is_floor, limit }, [a]) => elementwise::limit(is_floor, limit, a, out),
             (Self::Choose, [condition, yes, no]) => elementwise::choose(condition, yes, no, out),
             (Self::Combine { weights, bias, divisor }, _) => {
                 elementwise::combine(arguments, weights, *bias, *divisor, out);
             }
-            (&Self::AlongTime { fold, length }, [a]) => ranges::along_time(fold, length, first_row, a, out),
-            (&Self::AcrossChannels { fold, length }, [a, b]) => ranges::across_channels(fold, length, a, b, out),
             _ => unreachable!("{self:?} cannot take {} arguments", arguments.len()),
         }
     }
 }
 
-/// The result of an earlier step, from some row on.
+/// The result of an earlier step, from some channel and row on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Operand {
     pub step: usize,
-    /// In the terms of that step's [`rows`](Step::rows).
-    pub row: i64,
+    /// In the terms of that step's [`area`](Step::area).
+    pub at: [i64; 2],
 }
 
 #[derive(Clone, Debug)]
 pub struct Step {
     pub operation: Operation,
     pub operands: Vec<Operand>,
-    /// The rows that it makes for a tile of the one row 0. A longer tile adds to their end.
-    pub rows: Rows,
+    /// What it makes for a tile of the one sample at 0, 0. A larger tile adds to both ends.
+    pub area: Area,
 }
 
-/// Steps, the last of which gives the result, and the register that each writes.
+/// Steps, the register that each writes, and where the result is.
 #[derive(Debug)]
 pub struct Program {
     steps: Vec<Step>,
+    result: Operand,
     targets: Vec<usize>,
     /// For each register, the most rows that it holds besides a tile's.
     extra_rows: Vec<usize>,
+    extra: [usize; 2],
+    /// A range in time runs down whole vectors of channels.
+    pitch_multiple: usize,
 }
 
 impl Program {
     /// Gives each step the register that was freed last, which is the likeliest to be in cache.
-    pub fn new(steps: Vec<Step>) -> Self {
+    pub fn new(steps: Vec<Step>, result: Operand) -> Self {
         let mut last_use: Vec<usize> = (0..steps.len()).collect();
         for (index, step) in steps.iter().enumerate() {
             step.operands.iter().for_each(|operand| last_use[operand.step] = index);
         }
-        let (mut targets, mut extra_rows) = (Vec::new(), Vec::new());
-        // Loads bring their own memory, so they share registers only with each other.
-        let mut free = [Vec::new(), Vec::new()];
-        let pool = |step: &Step| usize::from(matches!(step.operation, Operation::Load { .. }));
+        last_use[result.step] = usize::MAX;
+        let (mut targets, mut extra_rows, mut free) = (Vec::new(), Vec::new(), Vec::new());
         for (index, step) in steps.iter().enumerate() {
-            let target = free[pool(step)].pop().unwrap_or(extra_rows.len());
+            let target = free.pop().unwrap_or(extra_rows.len());
             extra_rows.resize(extra_rows.len().max(target + 1), 0);
-            extra_rows[target] = extra_rows[target].max(row_count(&step.rows) - 1);
+            extra_rows[target] = extra_rows[target].max(row_count(&step.area[TIME]) - 1);
             targets.push(target);
             for operand in &step.operands {
                 if last_use[operand.step] == index {
                     last_use[operand.step] = usize::MAX;
-                    free[pool(&steps[operand.step])].push(targets[operand.step]);
+                    free.push(targets[operand.step]);
                 }
             }
         }
-        Self { steps, targets, extra_rows }
+        let extra = [CHANNELS, TIME].map(|axis| steps.iter().map(|step| row_count(&step.area[axis]) - 1).max());
+        let runs_down = steps.iter().any(|step| matches!(step.operation, Operation::AlongTime { .. }));
+        let (extra, pitch_multiple) = (extra.map(Option::unwrap_or_default), if runs_down { LANES } else { 1 });
+        Self { steps, result, targets, extra_rows, extra, pitch_multiple }
     }
 
-    /// The most rows that any step makes besides a tile's.
-    pub fn extra_rows(&self) -> usize {
-        self.extra_rows.iter().copied().max().unwrap_or(0)
+    /// The most channels and rows that any step makes besides a tile's.
+    pub fn extra(&self) -> [usize; 2] {
+        self.extra
+    }
+
+    /// How many tiles it holds at once.
+    pub fn registers(&self) -> usize {
+        self.extra_rows.len()
     }
 
     /// The memory of one [`Machine`].
-    pub fn bytes(&self, tile_rows: usize) -> usize {
-        self.extra_rows.iter().map(|extra| (tile_rows + extra) * size_of::<Lanes>()).sum()
+    pub fn bytes(&self, tile: [usize; 2]) -> usize {
+        self.register_lengths(tile).sum::<usize>() * size_of::<f32>()
     }
 
-    /// Registers for tiles of up to `tile_rows`. `L` is what loads give.
-    pub fn machine<L>(&self, tile_rows: usize) -> Machine<'_, L> {
-        Machine { program: self, tile_rows, registers: self.extra_rows.iter().map(|_| Register::Empty).collect() }
+    /// Registers for tiles of up to this many channels and rows.
+    pub fn machine(&self, tile: [usize; 2]) -> Machine<'_> {
+        let mut length = 0;
+        let starts = self.register_lengths(tile).map(|own| (length, length += own).0).collect();
+        Machine { program: self, starts, memory: Buffer::dirty(length) }
     }
-}
 
-enum Register<L> {
-    Empty,
-    Loaded(L),
-    Computed(Buffer<Lanes>),
+    fn pitch(&self, channels: usize) -> usize {
+        (channels + self.extra[CHANNELS]).next_multiple_of(self.pitch_multiple)
+    }
+
+    /// A loop ends on a whole vector, and may start anywhere in its operand's first line.
+    fn register_lengths(&self, tile: [usize; 2]) -> impl Iterator<Item = usize> {
+        let pitch = self.pitch(tile[CHANNELS]);
+        let spare = self.extra[CHANNELS] + LANES;
+        self.extra_rows.iter().map(move |extra| ((tile[TIME] + extra) * pitch + spare).next_multiple_of(LANES))
+    }
 }
 
 /// One thread's registers.
-pub struct Machine<'a, L> {
+pub struct Machine<'a> {
     program: &'a Program,
-    tile_rows: usize,
-    registers: Vec<Register<L>>,
+    starts: Vec<usize>,
+    memory: Buffer<f32>,
 }
 
-impl<L: Deref<Target = [Lanes]>> Machine<'_, L> {
-    /// Computes the tile that starts at `first_row`. `load` gives some rows of the strip at a channel offset.
-    pub fn run(&mut self, first_row: i64, load: impl Fn(isize, Rows) -> L, out: &mut [Lanes]) {
-        let Program { steps, targets, extra_rows } = self.program;
+impl Machine<'_> {
+    /// Fills `results` with every `stride`-th channel and row from `corner` on, and NaN for what is not finite. `load`
+    /// copies an area of the input to lines of some pitch.
+    pub fn run(
+        &mut self,
+        corner: [i64; 2],
+        stride: [usize; 2],
+        load: impl Fn(Area, usize, &mut [f32]),
+        mut results: ArrayViewMut2<f32>,
+    ) {
+        let tile = [(CHANNELS, results.ncols()), (TIME, results.nrows())]
+            .map(|(axis, count)| corner[axis]..corner[axis] + ((count - 1) * stride[axis] + 1) as i64);
+        let (Program { steps, result, targets, .. }, memory) = (self.program, &mut self.memory[..]);
+        let pitch = self.program.pitch(row_count(&tile[CHANNELS]));
+        let address = |&Operand { step, at }: &Operand| {
+            let [channel, row] = [CHANNELS, TIME].map(|axis| (at[axis] - steps[step].area[axis].start) as usize);
+            self.starts[targets[step]] + row * pitch + channel
+        };
         for (index, (step, &target)) in steps.iter().zip(targets).enumerate() {
-            let rows = first_row + step.rows.start..first_row + step.rows.end + out.len() as i64 - 1;
-            let old = std::mem::replace(&mut self.registers[target], Register::Empty);
-            if let Operation::Load { channel } = step.operation {
-                // Dropped first, so that the load can take over its memory.
-                drop(old);
-                self.registers[target] = Register::Loaded(load(channel, rows));
-                continue;
-            }
-            let mut arguments: [&[Lanes]; MAX_TERMS] = [&[]; _];
-            for (argument, operand) in arguments.iter_mut().zip(&step.operands) {
-                let held: &[Lanes] = match &self.registers[targets[operand.step]] {
-                    Register::Loaded(rows) => rows,
-                    Register::Computed(rows) => rows,
-                    Register::Empty => unreachable!("an operand is an earlier step"),
-                };
-                *argument = &held[(operand.row - steps[operand.step].rows.start) as usize..];
+            let mut area = [CHANNELS, TIME]
+                .map(|axis| tile[axis].start + step.area[axis].start..tile[axis].end + step.area[axis].end - 1);
+            let (channels, rows) = (row_count(&area[CHANNELS]), row_count(&area[TIME]));
+            // Beside a long range of channels, other steps need only a small part of each line.
+            let is_narrow = channels + 8 * LANES < pitch;
+            let start = self.starts[target];
+            let (before, rest) = memory.split_at_mut(start);
+            let (out, after) = rest.split_at_mut((rows * pitch + LANES).next_multiple_of(LANES));
+            let mut arguments: [&[f32]; MAX_TERMS] = [&[]; _];
+            for (argument, at) in arguments.iter_mut().zip(step.operands.iter().map(address)) {
+                *argument = if at < start { &before[at..] } else { &after[at - start - out.len()..] };
             }
             let arguments = &arguments[..step.operands.len()];
-            if index + 1 == steps.len() {
-                step.operation.apply(arguments, rows.start, out);
-                self.registers[target] = old;
-                return;
+            match step.operation {
+                Operation::Load => {
+                    // What is left over from other work may be of a size that slows the arithmetic down.
+                    area[CHANNELS].end += if is_narrow { 0 } else { (pitch - channels) as i64 };
+                    load(area, pitch, &mut out[..rows * pitch]);
+                }
+                Operation::AlongTime { fold, length } => {
+                    let out: &mut [Lanes] = bytemuck::cast_slice_mut(&mut out[..rows * pitch]);
+                    ranges::along_time(fold, length, area[TIME].start, arguments[0], [channels, pitch], out);
+                }
+                _ if index == result.step && stride[CHANNELS] == 1 && channels >= LANES => {
+                    let pitch = pitch * stride[TIME];
+                    if pitch == channels && results.is_standard_layout() {
+                        results.merge_axes(Axis(0), Axis(1));
+                    }
+                    return step.operation.apply(arguments, Target { lines: results, pitch, is_result: true });
+                }
+                _ if is_narrow => {
+                    let lines = ArrayViewMut2::from_shape((rows, channels.max(LANES)).strides((pitch, 1)), out);
+                    let lines = lines.expect("a register holds its lines");
+                    step.operation.apply(arguments, Target { lines, pitch, is_result: false });
+                }
+                _ => {
+                    let length = ((rows - 1) * pitch + channels).next_multiple_of(LANES);
+                    step.operation.apply(arguments, (&mut out[..length]).into());
+                }
             }
-            let mut result = match old {
-                Register::Computed(buffer) => buffer,
-                _ => Buffer::dirty(self.tile_rows + extra_rows[target]),
-            };
-            step.operation.apply(arguments, rows.start, &mut result[..row_count(&rows)]);
-            self.registers[target] = Register::Computed(result);
+        }
+        store(&self.memory[address(result)..], stride[CHANNELS], pitch * stride[TIME], results);
+    }
+}
+
+/// Keeps every `step`-th result of lines `pitch` apart, with NaN for what is not finite.
+fn store(results: &[f32], step: usize, pitch: usize, mut out: ArrayViewMut2<f32>) {
+    if let (true, Some(whole)) = (step == 1 && pitch == out.ncols(), out.as_slice_mut()) {
+        return lines::convert(results, whole.len(), 1.0, [whole].into_iter());
+    }
+    let out = out.outer_iter_mut().map(|line| line.into_slice().expect("tiles are cut, never turned"));
+    if step == 1 {
+        return lines::convert(results, pitch, 1.0, out);
+    }
+    for (line, results) in out.zip(results.chunks(pitch)) {
+        for (value, &result) in line.iter_mut().zip(results.iter().step_by(step)) {
+            *value = if result.is_finite() { result } else { f32::NAN };
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Sums and extremes over runs of rows or of channels. Nothing is subtracted, so a spike or a NaN reaches only the
+//! Sums and extremes over runs of rows. Nothing is subtracted, so a spike or a NaN reaches only the
 //! results whose range holds it.
 
 use fearless_simd::{Level, dispatch, f32x16, prelude::*};
@@ -39,56 +39,76 @@ impl Fold {
     }
 }
 
-/// Calls a kernel with the fold as a constant, so that each gets a loop of its own.
-macro_rules! specialised {
-    ($kernel:ident($simd:ident, $fold:ident, $($argument:expr),*)) => {
-        match $fold {
-            Fold::Sum => $kernel($simd, Fold::Sum, $($argument),*),
-            Fold::Min => $kernel($simd, Fold::Min, $($argument),*),
-            Fold::Max => $kernel($simd, Fold::Max, $($argument),*),
-        }
-    };
-}
-
-/// `out[i]` folds `input[i..i + length]`, at a cost that does not depend on `length`.
+/// Row `i` of `out` folds rows `i..i + length` of `input`, at a cost that does not depend on `length`. Rows are `pitch`
+/// apart, which is a multiple of [`LANES`], and their first `channels` are wanted.
 ///
 /// Rows are cut into blocks of `length`, so a range is the tail of one block and the head of the next. The blocks lie
-/// on multiples counted from `first_row`, the number of `input[0]`, so no bit depends on where a call starts.
-pub fn along_time(fold: Fold, length: usize, first_row: i64, input: &[Lanes], out: &mut [Lanes]) {
-    dispatch!(Level::new(), simd => along_time_on(simd, fold, length, first_row, input, out));
+/// on multiples counted from `first_row`, the number of the first input, so no bit depends on where a call starts.
+pub fn along_time(
+    fold: Fold,
+    length: usize,
+    first_row: i64,
+    input: &[f32],
+    [channels, pitch]: [usize; 2],
+    out: &mut [Lanes],
+) {
+    let (input, phase) = (input.as_chunks().0, first_row.rem_euclid(length as i64) as usize);
+    for strip in 0..channels.div_ceil(LANES) {
+        let (input, out) = (&input[strip..], &mut out[strip..]);
+        dispatch!(Level::new(), simd => along_time_on(simd, fold, length, phase, input, pitch / LANES, out));
+    }
 }
 
 #[simd]
-fn along_time_on<S: Simd>(simd: S, fold: Fold, length: usize, first_row: i64, input: &[Lanes], out: &mut [Lanes]) {
-    specialised!(by_blocks(simd, fold, length, first_row, input, out));
+fn along_time_on<S: Simd>(
+    simd: S,
+    fold: Fold,
+    length: usize,
+    phase: usize,
+    input: &[[f32; LANES]],
+    step: usize,
+    out: &mut [Lanes],
+) {
+    // With the fold as a constant, each gets a loop of its own.
+    match fold {
+        Fold::Sum => by_blocks(simd, Fold::Sum, length, phase, input, step, out),
+        Fold::Min => by_blocks(simd, Fold::Min, length, phase, input, step, out),
+        Fold::Max => by_blocks(simd, Fold::Max, length, phase, input, step, out),
+    }
 }
 
+/// Works on every `step`-th vector.
 #[inline(always)]
-fn by_blocks<S: Simd>(simd: S, fold: Fold, length: usize, first_row: i64, input: &[Lanes], out: &mut [Lanes]) {
-    let (mut start, mut phase) = (0, first_row.rem_euclid(length as i64) as usize);
-    while start < out.len() {
+fn by_blocks<S: Simd>(
+    simd: S,
+    fold: Fold,
+    length: usize,
+    mut phase: usize,
+    input: &[[f32; LANES]],
+    step: usize,
+    out: &mut [Lanes],
+) {
+    let (mut start, rows) = (0, out.len().div_ceil(step));
+    while start < rows {
         let end = start + length - phase;
-        let out = {
-            let last = end.min(out.len());
-            &mut out[start..last]
-        };
-        let (tail, head) = (&input[start..end], &input[end..start + out.len() + length - 1]);
+        let last = end.min(rows);
 
         let mut running = Running::new(simd, fold);
-        for row in tail[out.len()..].iter().rev() {
-            running.take(row);
+        for row in (last..end).rev() {
+            running.take(&input[row * step]);
         }
-        for (row, out) in tail.iter().zip(&mut *out).rev() {
-            out.store(running.take(row));
+        for row in (start..last).rev() {
+            out[row * step].store(running.take(&input[row * step]));
         }
 
         // The range that starts a block is all tail.
-        let (mut running, (unseen, seen)) = (Running::new(simd, fold), head.split_at(phase.saturating_sub(1)));
-        for row in unseen {
-            running.take(row);
+        let (mut running, first) = (Running::new(simd, fold), start + usize::from(phase == 0));
+        for row in end..first + length - 1 {
+            running.take(&input[row * step]);
         }
-        for (row, out) in seen.iter().zip(&mut out[usize::from(phase == 0)..]) {
-            out.store(fold.of(out.load(simd), running.take(row)));
+        for row in first..last {
+            let out = &mut out[row * step];
+            out.store(fold.of(out.load(simd), running.take(&input[(row + length - 1) * step])));
         }
         (start, phase) = (end, 0);
     }
@@ -109,9 +129,9 @@ impl<S: Simd> Running<S> {
     }
 
     #[inline(always)]
-    fn take(&mut self, row: &Lanes) -> f32x16<S> {
+    fn take(&mut self, row: &[f32; LANES]) -> f32x16<S> {
         let simd = self.group.simd;
-        self.group = self.fold.of(self.group, row.load(simd));
+        self.group = self.fold.of(self.group, f32x16::load_array_ref(simd, row));
         if self.fold != Fold::Sum {
             return self.group;
         }
@@ -122,35 +142,5 @@ impl<S: Simd> Running<S> {
             (self.earlier_groups, self.group, self.count) = (total, self.fold.identity(simd), 0);
         }
         total
-    }
-}
-
-/// Lane `i` of `out` folds the `length` channels from lane `i` of `low` on, which continue in `high`. `length` is at
-/// most [`LANES`].
-pub fn across_channels(fold: Fold, length: usize, low: &[Lanes], high: &[Lanes], out: &mut [Lanes]) {
-    dispatch!(Level::new(), simd => across_channels_on(simd, fold, length, low, high, out));
-}
-
-#[simd]
-fn across_channels_on<S: Simd>(simd: S, fold: Fold, length: usize, low: &[Lanes], high: &[Lanes], out: &mut [Lanes]) {
-    specialised!(by_shifts(simd, fold, length.min(LANES), low, high, out));
-}
-
-#[inline(always)]
-fn by_shifts<S: Simd>(simd: S, fold: Fold, length: usize, low: &[Lanes], high: &[Lanes], out: &mut [Lanes]) {
-    // A load that spans two recent stores stalls, so several rows are joined before any is read.
-    const ROWS: usize = 16;
-    let mut joined = [[Lanes::ZERO; 2]; ROWS];
-    for ((out, low), high) in out.chunks_mut(ROWS).zip(low.chunks(ROWS)).zip(high.chunks(ROWS)) {
-        for ((pair, low), high) in joined.iter_mut().zip(low).zip(high) {
-            *pair = [*low, *high];
-        }
-        for (out, pair) in out.iter_mut().zip(&joined) {
-            let (channels, mut result): (&[f32; 2 * LANES], _) = (bytemuck::cast_ref(pair), pair[0].load(simd));
-            for shift in 1..length {
-                result = fold.of(result, f32x16::from_slice(simd, &channels[shift..shift + LANES]));
-            }
-            out.store(result);
-        }
     }
 }

@@ -4,18 +4,22 @@ use std::collections::HashMap;
 
 use crate::{
     kernels::{
-        lanes::Lanes,
+        lanes::LANES,
         stencil::{
             elementwise::{Binary, MAX_TERMS, Unary},
-            program::{Operand, Operation, Program, Step},
+            program::{Area, CHANNELS, Operand, Operation, Program, Step, TIME},
             ranges::Fold,
         },
     },
     signal::row_count,
 };
 
-/// One load serves two offsets of a channel if that adds no more rows than this.
+/// One load serves two offsets if that adds no more rows than this.
 const SHARED_LOAD_ROWS: usize = 96;
+/// It grows to no more channels than this, besides those of a range.
+const SHARED_LOAD_CHANNELS: usize = 12;
+/// The latest loads, which are tried for sharing.
+const RECENT_LOADS: usize = 16;
 
 /// `(Σ weight × term + bias) / divisor`, not yet computed, so that further arithmetic can join the same pass.
 #[derive(Clone, Copy)]
@@ -28,7 +32,7 @@ pub struct Value {
 
 impl From<f32> for Value {
     fn from(bias: f32) -> Self {
-        Self { terms: [(Operand { step: 0, row: 0 }, 0.0); _], count: 0, bias, divisor: 1.0 }
+        Self { terms: [(Operand { step: 0, at: [0; 2] }, 0.0); _], count: 0, bias, divisor: 1.0 }
     }
 }
 
@@ -58,27 +62,30 @@ pub struct Builder {
     steps: Vec<Step>,
     /// Steps by their description.
     known: HashMap<String, usize>,
-    /// The latest load of each channel offset.
-    loads: HashMap<isize, usize>,
-    /// The rows that values need beyond a tile's, as they feed a range in time.
-    extra_rows: usize,
+    loads: Vec<usize>,
+    /// The channels and rows that values need beyond a tile's, as they feed a range.
+    extra: [usize; 2],
 }
 
 impl Builder {
     /// The input at these offsets.
-    pub fn load(&mut self, channel: isize, row: i64) -> Value {
-        let rows = row..row + self.extra_rows as i64 + 1;
-        if let Some(&step) = self.loads.get(&channel) {
-            let held = &mut self.steps[step].rows;
-            let joined = held.start.min(rows.start)..held.end.max(rows.end);
-            if row_count(&joined) <= row_count(held) + row_count(&rows) + SHARED_LOAD_ROWS {
+    pub fn load(&mut self, at: [i64; 2]) -> Value {
+        let area = self.area(at);
+        for &step in self.loads.iter().rev().take(RECENT_LOADS) {
+            let held = &mut self.steps[step].area;
+            let joined =
+                [CHANNELS, TIME].map(|axis| held[axis].start.min(area[axis].start)..held[axis].end.max(area[axis].end));
+            let [own, old, new] = [&area, held, &joined].map(|area| area.each_ref().map(row_count));
+            if new[CHANNELS] <= old[CHANNELS].max(own[CHANNELS] + SHARED_LOAD_CHANNELS)
+                && new[TIME] <= old[TIME] + own[TIME] + SHARED_LOAD_ROWS
+            {
                 *held = joined;
-                return Operand { step, row }.into();
+                return Operand { step, at }.into();
             }
         }
-        self.loads.insert(channel, self.steps.len());
-        self.steps.push(Step { operation: Operation::Load { channel }, operands: Vec::new(), rows });
-        Operand { step: self.steps.len() - 1, row }.into()
+        self.loads.push(self.steps.len());
+        self.steps.push(Step { operation: Operation::Load, operands: Vec::new(), area });
+        Operand { step: self.steps.len() - 1, at }.into()
     }
 
     /// The order of operations stays the user's, so fusing changes no rounding.
@@ -121,7 +128,13 @@ impl Builder {
     }
 
     pub fn binary(&mut self, function: Binary, a: Value, b: Value) -> Value {
-        self.apply(Operation::Binary(function), &[a, b])
+        match (function, a.constant(), b.constant()) {
+            (Binary::Min | Binary::Max, Some(_), None) => self.binary(function, b, a),
+            (Binary::Min | Binary::Max, None, Some(limit)) if !limit.is_nan() => {
+                self.apply(Operation::Limit { is_floor: function == Binary::Max, limit }, &[a])
+            }
+            _ => self.apply(Operation::Binary(function), &[a, b]),
+        }
     }
 
     pub fn fold(&mut self, fold: Fold, a: Value, b: Value) -> Value {
@@ -132,33 +145,64 @@ impl Builder {
         }
     }
 
-    /// An operation that works row by row.
+    /// An operation that works sample by sample.
     pub fn apply(&mut self, operation: Operation, arguments: &[Value]) -> Value {
-        let constants = arguments.iter().map(|value| value.constant().map(|value| [Lanes([value; _])]));
+        let constants = arguments.iter().map(|value| value.constant().map(|value| [value; LANES]));
         if let Some(constants) = constants.collect::<Option<Vec<_>>>() {
-            let mut result = [Lanes::ZERO];
-            operation.apply(&Vec::from_iter(constants.iter().map(|row| &row[..])), 0, &mut result);
-            return result[0][0].into();
+            let mut result = [0.0; LANES];
+            operation.apply(&Vec::from_iter(constants.iter().map(|row| &row[..])), (&mut result[..]).into());
+            return result[0].into();
         }
         let operands = arguments.iter().map(|&value| self.compute(value)).collect();
         self.emit(operation, operands).into()
     }
 
-    /// Values built from now on are terms of a range of `length` rows, until [`end_range`](Self::end_range).
-    pub fn begin_range(&mut self, length: usize) {
-        self.extra_rows = length - 1;
+    /// Values built from now on are terms of a range of `length` along an axis, until [`end_range`](Self::end_range).
+    pub fn begin_range(&mut self, axis: usize, length: usize) {
+        self.extra[axis] = length - 1;
     }
 
-    pub fn end_range(&mut self, fold: Fold, terms: Value) -> Value {
-        let terms = self.compute(terms);
-        let length = std::mem::take(&mut self.extra_rows) + 1;
-        self.emit(Operation::AlongTime { fold, length }, vec![terms]).into()
+    /// Folds a few neighbouring terms into runs, those into longer runs, and so on. The range is a few of each length.
+    pub fn end_range(&mut self, axis: usize, fold: Fold, terms: Value) -> Value {
+        let (mut runs, length) = (self.compute(terms), self.extra[axis] + 1);
+        let few = if fold == Fold::Sum { MAX_TERMS } else { 2 };
+        if axis == TIME && length > few * few {
+            self.extra[axis] = 0;
+            return self.emit(Operation::AlongTime { fold, length }, vec![runs]).into();
+        }
+        let (mut parts, mut covered, mut run) = (Vec::new(), 0, 1);
+        loop {
+            let nth = |first: usize, index: usize| {
+                let mut at = runs.at;
+                at[axis] += (first + index * run) as i64;
+                Operand { at, ..runs }
+            };
+            let left = length / run;
+            let taken = if left <= few { left } else { left % few };
+            parts.extend((0..taken).map(|index| nth(covered, index)));
+            covered += taken * run;
+            if covered == length {
+                self.extra[axis] = 0;
+                return self.fold_all(fold, parts);
+            }
+            self.extra[axis] = length - few * run;
+            let longer = self.fold_all(fold, (0..few).map(|index| nth(0, index)).collect());
+            (runs, run) = (self.compute(longer), few * run);
+        }
     }
 
-    /// The program that gives `result`, with NaN where that is not finite.
+    /// The program that gives `result`.
     pub fn finish(mut self, result: Value) -> Program {
-        self.unary(Unary::Finite, result);
-        Program::new(self.steps)
+        let result = self.compute(result);
+        Program::new(self.steps, result)
+    }
+
+    fn fold_all(&mut self, fold: Fold, terms: Vec<Operand>) -> Value {
+        terms[1..].iter().fold(terms[0].into(), |total, &term| self.fold(fold, total, term.into()))
+    }
+
+    fn area(&self, at: [i64; 2]) -> Area {
+        [CHANNELS, TIME].map(|axis| at[axis]..at[axis] + self.extra[axis] as i64 + 1)
     }
 
     fn plain(&mut self, value: Value, most_terms: usize) -> Value {
@@ -174,11 +218,11 @@ impl Builder {
     }
 
     fn emit(&mut self, operation: Operation, operands: Vec<Operand>) -> Operand {
-        let step = Step { operation, operands, rows: 0..self.extra_rows as i64 + 1 };
+        let step = Step { operation, operands, area: self.area([0; 2]) };
         let step = *self.known.entry(format!("{step:?}")).or_insert_with(|| {
             self.steps.push(step);
             self.steps.len() - 1
         });
-        Operand { step, row: 0 }
+        Operand { step, at: [0; 2] }
     }
 }

@@ -7,20 +7,15 @@ use super::{
 };
 use crate::{
     engine::Ghost,
-    kernels::{
-        lanes::LANES,
-        stencil::{
-            elementwise::{Binary, Unary},
-            program::{Operation, Program},
-            ranges::Fold,
-        },
+    kernels::stencil::{
+        elementwise::{Binary, Unary},
+        program::{CHANNELS, Program, TIME},
+        ranges::Fold,
     },
 };
 
 /// The parts of an expression, counting each as often as a range repeats it.
 const MAX_PARTS: usize = 50_000;
-/// A range up to this long is cheapest term by term.
-const SHORT_RANGE: usize = 3;
 
 type Result<T> = std::result::Result<T, String>;
 
@@ -79,11 +74,11 @@ impl Compiler {
         match tree {
             Tree::Number(number) => Ok((*number).into()),
             Tree::Samples(offsets) => {
-                let [channel, row] = [0, 1].map(|axis| {
+                let at = [CHANNELS, TIME].map(|axis| {
                     let (first, last) = offsets[axis].clone().into_inner();
                     if first < last { first + context.term[axis] as i64 } else { first }
                 });
-                Ok(self.builder.load(channel as isize, row))
+                Ok(self.builder.load(at))
             }
             Tree::Call(function, arguments) => {
                 let values = arguments.iter().map(|tree| self.value(tree, context)).collect::<Result<Vec<_>>>()?;
@@ -121,24 +116,12 @@ impl Compiler {
             Aggregate::Max => Fold::Max,
         };
         let [channels, rows] = lengths;
-        let at_row = |compiler: &mut Self, row| {
-            let term = |compiler: &mut Self, channel| {
+        let total = self.range(TIME, rows, fold, body, |compiler, row| {
+            compiler.range(CHANNELS, channels, fold, body, |compiler, channel| {
                 let term = compiler.value(body, Context { term: [channel, row], validity_only })?;
                 Ok(if kind == Aggregate::Rms { compiler.builder.multiply(term, term) } else { term })
-            };
-            if channels > SHORT_RANGE && slides(body, 0) {
-                compiler.across_strips(fold, channels, term)
-            } else {
-                compiler.one_by_one(fold, channels, term)
-            }
-        };
-        let total = if rows > SHORT_RANGE && slides(body, 1) {
-            self.builder.begin_range(rows);
-            let terms = at_row(self, 0)?;
-            self.builder.end_range(fold, terms)
-        } else {
-            self.one_by_one(fold, rows, at_row)?
-        };
+            })
+        })?;
         if !matches!(kind, Aggregate::Mean | Aggregate::Rms) {
             return Ok(total);
         }
@@ -146,41 +129,23 @@ impl Compiler {
         Ok(if kind == Aggregate::Rms { self.builder.unary(Unary::Sqrt, mean) } else { mean })
     }
 
-    fn one_by_one(
+    /// Folds `length` terms along one axis.
+    fn range(
         &mut self,
+        axis: usize,
+        length: usize,
         fold: Fold,
-        count: usize,
+        body: &Tree,
         term: impl Fn(&mut Self, usize) -> Result<Value>,
     ) -> Result<Value> {
-        (1..count).try_fold(term(self, 0)?, |total, index| {
+        if length > 1 && slides(body, axis) {
+            self.builder.begin_range(axis, length);
+            let terms = term(self, 0)?;
+            return Ok(self.builder.end_range(axis, fold, terms));
+        }
+        (1..length).try_fold(term(self, 0)?, |total, index| {
             let term = term(self, index)?;
             Ok(self.builder.fold(fold, total, term))
         })
-    }
-
-    /// Folds whole strips lane by lane first, so that only one term in 16 has to be computed.
-    fn across_strips(
-        &mut self,
-        fold: Fold,
-        channels: usize,
-        term: impl Fn(&mut Self, usize) -> Result<Value>,
-    ) -> Result<Value> {
-        let across = |length| Operation::AcrossChannels { fold, length };
-        let (strips, rest) = (channels / LANES, channels % LANES);
-        let (mut ends, mut total) = ([term(self, 0)?, term(self, LANES)?], None);
-        if strips > 0 {
-            let mut totals = ends;
-            for strip in 2..=strips {
-                ends = [ends[1], term(self, strip * LANES)?];
-                totals = [0, 1].map(|side| self.builder.fold(fold, totals[side], ends[side]));
-            }
-            let whole = self.builder.apply(across(LANES), &totals);
-            if rest == 0 {
-                return Ok(whole);
-            }
-            (ends, total) = ([ends[1], term(self, (strips + 1) * LANES)?], Some(whole));
-        }
-        let last = self.builder.apply(across(rest), &ends);
-        Ok(total.map_or(last, |total| self.builder.fold(fold, total, last)))
     }
 }

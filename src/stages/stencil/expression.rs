@@ -3,25 +3,38 @@
 use std::{num::NonZeroUsize, sync::Arc};
 
 use anyhow::Result;
+use ndarray::{ArrayViewMut2, Axis};
 use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::compile::compile;
 use crate::{
-    engine::{Edge, Ghost, Input, KeyError, Output, Plan, Planner, Series, Settings, Stage, Strip},
+    engine::{Edge, Ghost, Input, KeyError, Output, Plan, Planner, Series, Settings, Stage},
     kernels::{
-        lanes::{LANES, Lanes},
-        stencil::{edges, program::Program},
+        lanes::LANES,
+        stencil::{
+            edges,
+            program::{Area, CHANNELS, Program, TIME},
+        },
     },
     require,
-    signal::{Buffer, Layout, Rows, Seconds},
+    signal::{Layout, Seconds, row_count},
 };
 
-/// A few registers of this many rows fit the first-level cache.
-const TILE_ROWS: usize = 128;
-/// A tile repeats the rows of a range in time, so it is several times as long, up to this.
+/// All registers together hold about this many samples, which fit the second-level cache.
+const REGISTER_SAMPLES: usize = 1 << 15;
+const LEAST_TILE_SAMPLES: usize = 1 << 11;
+/// Where it can, a tile is this many times as long and as wide as what it shares with its neighbours.
+const SHARED_PER_TILE: usize = 4;
+/// Tiles of long ranges grow no longer than this, unless the range itself does.
 const LONG_TILE_ROWS: usize = 4096;
+const LEAST_TILE_ROWS: usize = 8;
+const LEAST_TILE_CHANNELS: usize = 64;
+/// With a range in time from this length, a call waits for a whole tile.
+const LONG_RANGE_ROWS: usize = 32;
+/// The samples that are worth waking another thread for.
+const JOB_SAMPLES: usize = 1 << 15;
 /// Live, a call waits for this share of the longest range, which bounds the work that it repeats.
 const LIVE_SHARE: usize = 256;
 /// From this stride on, it is faster to compute each output apart than to compute all rows and drop most.
@@ -47,45 +60,59 @@ fn every_sample() -> [NonZeroUsize; 2] {
 }
 
 impl Expression {
-    fn compiled(&self) -> Result<(Evaluating, Ghost)> {
-        let [channel_stride, row_stride] = self.stride.map(NonZeroUsize::get);
-        require!(channel_stride.max(row_stride) <= MAX_STRIDE, "stride", "give at most {MAX_STRIDE} for each");
+    fn compiled(&self, width: usize) -> Result<(Evaluating, Ghost)> {
+        let stride = self.stride.map(NonZeroUsize::get);
+        require!(stride.iter().all(|&each| each <= MAX_STRIDE), "stride", "give at most {MAX_STRIDE} for each");
         let (program, ghost) = compile(&self.expression).map_err(|message| KeyError { key: "expression", message })?;
-        let extra = program.extra_rows();
-        let tile_rows = match row_stride >= SPARSE_STRIDE.max(extra / 4) {
-            true => 1,
-            false => (4 * extra).clamp(TILE_ROWS, LONG_TILE_ROWS.max(extra)),
-        };
+        let tile = tile(&program, stride, width);
         require!(
-            program.bytes(tile_rows) <= MAX_REGISTER_BYTES,
+            program.bytes(tile) <= MAX_REGISTER_BYTES,
             "expression",
             "it holds over 1 GiB of intermediate values; shorten its ranges, or split it into several stages"
         );
-        Ok((Evaluating { program: program.into(), tile_rows, channel_stride, row_stride }, ghost))
+        Ok((Evaluating { program: program.into(), tile, stride }, ghost))
     }
+}
+
+/// The channels and rows to compute at a time.
+fn tile(program: &Program, stride: [usize; 2], width: usize) -> [usize; 2] {
+    let (extra, samples) = (program.extra(), (REGISTER_SAMPLES / program.registers()).max(LEAST_TILE_SAMPLES));
+    let is_sparse = [CHANNELS, TIME].map(|axis| stride[axis] >= SPARSE_STRIDE.max(extra[axis] / SHARED_PER_TILE));
+    let rows = match is_sparse[TIME] {
+        true => 1,
+        false => (SHARED_PER_TILE * extra[TIME]).clamp(LEAST_TILE_ROWS, LONG_TILE_ROWS.max(extra[TIME])),
+    };
+    let widest = (samples / (rows + extra[TIME])).max(SHARED_PER_TILE * extra[CHANNELS]).max(LEAST_TILE_CHANNELS);
+    let channels = match is_sparse[CHANNELS] {
+        true => 1,
+        false => width.div_ceil((width / widest).max(1)).next_multiple_of(LANES).min(width),
+    };
+    [channels, if is_sparse[TIME] { 1 } else { rows.max(samples / (channels + extra[CHANNELS])) }]
 }
 
 impl Settings for Expression {
     fn validate(&self) -> Result<()> {
-        self.compiled().map(drop)
+        self.compiled(1).map(drop)
     }
 
     fn plan(&self, planner: &mut Planner, input: &Series) -> Result<Edge> {
-        let (stage, ghost) = self.compiled()?;
+        let (stage, ghost) = self.compiled(input.width())?;
+        let [channel_stride, row_stride] = stage.stride;
         input.rows("expression", Seconds(input.rate().seconds((ghost.before + ghost.after + 1) as i64)))?;
-        let rate = input.rate().thinned(stage.row_stride);
+        let rate = input.rate().thinned(row_stride);
         require!(rate.hz() >= 1e-6, "stride", "it leaves {rate} of {}; keep at least 0.000001 Hz", input.rate());
         let mut output = Layout { rate, unit: self.unit.clone(), ..(*input.layout).clone() };
-        let kept = (stage.channel_stride > 1).then(|| Vec::from_iter((0..input.width()).step_by(stage.channel_stride)));
+        let kept = (channel_stride > 1).then(|| Vec::from_iter((0..input.width()).step_by(channel_stride)));
         if let Some(kept) = &kept {
             output.columns = output.columns.pick(kept);
         }
-        let extra = stage.program.extra_rows();
+        let extra = stage.program.extra()[TIME];
         Ok(planner.add(Plan {
             origins: kept.map(|kept| kept.into_iter().map(|column| column..column + 1).collect()),
-            bulk_rows: if extra < TILE_ROWS / 4 { 1 } else { stage.tile_rows.div_ceil(stage.row_stride) },
-            live_rows: (extra / LIVE_SHARE / stage.row_stride).max(1),
-            state_bytes: stage.program.bytes(stage.tile_rows),
+            bulk_rows: if extra < LONG_RANGE_ROWS { 1 } else { stage.tile[TIME].div_ceil(row_stride) },
+            live_rows: (extra / LIVE_SHARE / row_stride).max(1),
+            state_bytes: stage.program.bytes(stage.tile),
+            is_row_major: true,
             ..Plan::series(input, ghost, output, move || stage.clone())
         }))
     }
@@ -94,61 +121,41 @@ impl Settings for Expression {
 #[derive(Clone)]
 struct Evaluating {
     program: Arc<Program>,
-    /// The most rows that one run of the program computes, before the stride drops some.
-    tile_rows: usize,
-    channel_stride: usize,
-    row_stride: usize,
+    /// The most channels and rows that one run of the program computes, before the stride drops some.
+    tile: [usize; 2],
+    stride: [usize; 2],
 }
 
 impl Stage for Evaluating {
     fn process(&mut self, inputs: &[Input], output: &mut Output) -> Result<()> {
-        let &mut Self { ref program, tile_rows, channel_stride, row_stride } = self;
-        let (input, first_row) = (&inputs[0], output.rows().start);
-        let tile_outputs = tile_rows.div_ceil(row_stride);
-        let registers = || (program.machine(tile_rows), Buffer::<Lanes>::dirty(tile_rows));
-        output.strips().enumerate().for_each_init(registers, |(machine, dense), (strip, out)| {
-            for (row, out) in (first_row..).step_by(tile_outputs).zip(out.chunks_mut(tile_outputs)) {
-                let mut run = |column: usize, out: &mut [Lanes]| {
-                    machine.run(
-                        row * row_stride as i64,
-                        |offset, rows| clamped(input, column as isize + offset, rows),
-                        out,
-                    );
-                };
-                if (channel_stride, row_stride) == (1, 1) {
-                    run(strip * LANES, out);
-                    continue;
-                }
-                let dense = &mut dense[..(out.len() - 1) * row_stride + 1];
-                let lanes_per_run = LANES.div_ceil(channel_stride);
-                for first_lane in (0..LANES).step_by(lanes_per_run) {
-                    let column = (strip * LANES + first_lane) * channel_stride;
-                    if column >= input.width() {
-                        break;
-                    }
-                    run(column, dense);
-                    for (out, dense) in out.iter_mut().zip(dense.iter().step_by(row_stride)) {
-                        let kept = dense.iter().step_by(channel_stride);
-                        out[first_lane..].iter_mut().zip(kept).for_each(|(out, value)| *out = *value);
-                    }
-                }
-            }
-        });
+        let (&mut Self { ref program, tile, stride }, input, rows) = (self, &inputs[0], output.rows());
+        let kept = [CHANNELS, TIME].map(|axis| tile[axis].div_ceil(stride[axis]));
+        let shape = (row_count(&rows), input.width().div_ceil(stride[CHANNELS]));
+        let bands =
+            ArrayViewMut2::from_shape(shape, output.row_major())?.into_axis_chunks_iter_mut(Axis(0), kept[TIME]);
+        let mut tiles = Vec::new();
+        for (row, band) in rows.step_by(kept[TIME]).zip(bands) {
+            let parts = band.into_axis_chunks_iter_mut(Axis(1), kept[CHANNELS]);
+            tiles.extend((0..).step_by(kept[CHANNELS]).zip(parts).map(|(channel, out)| ([channel, row], out)));
+        }
+        let largest = [tile[CHANNELS], tile[TIME].min((shape.0 - 1) * stride[TIME] + 1)];
+        let samples = largest[CHANNELS] * (largest[TIME] + program.extra()[TIME]);
+        tiles.into_par_iter().with_min_len(JOB_SAMPLES.div_ceil(samples)).for_each_init(
+            || program.machine(largest),
+            |machine, (corner, out)| {
+                let corner = [CHANNELS, TIME].map(|axis| corner[axis] * stride[axis] as i64);
+                machine.run(corner, stride, |area, pitch, out| load(input, area, pitch, out), out);
+            },
+        );
         Ok(())
     }
 }
 
-/// The strip from `first_column`, in which columns beyond either end of the array repeat the one at that end.
-fn clamped<'a>(input: &Input<'a>, first_column: isize, rows: Rows) -> Strip<'a> {
-    let (last_column, last_lane) = (input.width() as isize - 1, LANES as isize - 1);
-    // A strip that is wholly outside equals the one that has just the end's column.
-    let start = first_column.clamp(-last_lane, last_column);
-    let present = (-start).max(0) as usize..=(last_column - start).min(last_lane) as usize;
-    let values = input.values(start, rows);
-    if present == (0..=LANES - 1) {
-        return values;
-    }
-    let mut values = values.into_buffer();
-    edges::clamp(present, &mut values);
-    Strip::Copied(values)
+/// Fills lines `pitch` apart. Columns beyond either end of the array repeat the one at that end.
+fn load(input: &Input, [channels, rows]: Area, pitch: usize, out: &mut [f32]) {
+    let (width, count) = (input.width() as i64, row_count(&channels));
+    let inside = channels.start.clamp(0, width - 1) as usize..channels.end.clamp(1, width) as usize;
+    let first = (inside.start as i64 - channels.start).clamp(0, count as i64 - 1) as usize;
+    input.copy_lines(inside.clone(), rows, pitch, &mut out[first..]);
+    edges::clamp(first..first + inside.len(), count, pitch, out);
 }
