@@ -22,7 +22,7 @@ pub use frames::{Axis, Frames, Shape, Stack, Stacker, Tile};
 pub use graph::{Graph, Lineage, Mode, Node, Planner};
 pub use input::{Input, RowMajor, Strip};
 pub use merge::{Merger, Report, final_events};
-pub use output::Output;
+pub use output::{Output, Score};
 pub use places::Places;
 pub use plan::{Edge, Ghost, KeyError, Plan, Series};
 pub use run::{Collector, Engine};

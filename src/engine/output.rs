@@ -8,6 +8,17 @@ use crate::{
     signal::{Clock, Detection, Rate, Rows, Timestamp, row_count},
 };
 
+/// A detection function at one moment, beside its level. It is for people to look at, and decides nothing.
+#[derive(Clone, Copy, Debug)]
+pub struct Score {
+    /// When.
+    pub time: Timestamp,
+    /// Where the function comes nearest to its level, or passes it furthest.
+    pub value: f32,
+    /// The level there; NaN while there is none.
+    pub level: f32,
+}
+
 /// The rows that one call computes. A series stage writes every column of them; a detector reports detections.
 pub struct Output<'a> {
     pub(super) rows: Rows,
@@ -21,6 +32,7 @@ pub struct Output<'a> {
     pub(super) grain: usize,
     pub(super) mutes: &'a mut Mutes,
     pub(super) detections: &'a mut Vec<Detection>,
+    pub(super) scores: Option<&'a mut Vec<Score>>,
 }
 
 impl Output<'_> {
@@ -67,6 +79,17 @@ impl Output<'_> {
     /// Reports a detection, or revises one with the same first crossing.
     pub fn report(&mut self, detection: Detection) {
         self.detections.push(detection);
+    }
+
+    /// Whether anyone looks at what a detector [shows](Self::show).
+    pub fn is_watched(&self) -> bool {
+        self.scores.is_some()
+    }
+
+    /// Shows a detection function and its level at a row. Rows come in order, and a few a second are enough.
+    pub fn show(&mut self, row: i64, value: f32, level: f32) {
+        let time = self.time(row);
+        self.scores.iter_mut().for_each(|scores| scores.push(Score { time, value, level }));
     }
 }
 

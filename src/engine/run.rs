@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    Graph, Input, Node, Output, Stage,
+    Graph, Input, Node, Output, Score, Stage,
     dead::DeadChannels,
     window::{Store, Window},
 };
@@ -25,6 +25,11 @@ pub trait Collector {
     /// Brackets the work of each node, for a driver that times them.
     fn around(&mut self, _node: usize, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
         work()
+    }
+
+    /// Where a detector's node puts its detection function, for a driver that shows it.
+    fn scores(&mut self, _node: usize) -> Option<&mut Vec<Score>> {
+        None
     }
 }
 
@@ -165,7 +170,8 @@ impl Engine {
             if rows.is_empty() && pace != Pace::End {
                 continue;
             }
-            let mut call = Call { node, upstream, window: &mut own[0], clock, detections: &mut detections };
+            let scores = collector.scores(index).map(|_| Vec::new());
+            let mut call = Call { node, upstream, window: &mut own[0], clock, detections: &mut detections, scores };
             let mut work = || {
                 if !rows.is_empty() {
                     call.make(rows.clone(), |inputs, output| stage.process(inputs, output))?;
@@ -176,6 +182,7 @@ impl Engine {
                 Ok(())
             };
             collector.around(index, &mut work).with_context(|| format!("stage `{}`", node.name))?;
+            collector.scores(index).into_iter().zip(call.scores).for_each(|(all, new)| all.extend(new));
             detections.drain(..).try_for_each(|detection| collector.detection(self.graph.places.mark(detection)))?;
         }
         for (index, (tap, next)) in self.graph.taps.iter().zip(&mut self.tapped).enumerate() {
@@ -226,6 +233,7 @@ struct Call<'a> {
     window: &'a mut Window,
     clock: &'a Clock,
     detections: &'a mut Vec<Detection>,
+    scores: Option<Vec<Score>>,
 }
 
 impl Call<'_> {
@@ -247,6 +255,7 @@ impl Call<'_> {
             grain: (ROWS_PER_JOB / rows_read.max(1.0)).ceil() as usize,
             mutes,
             detections: self.detections,
+            scores: self.scores.as_mut(),
         };
         work(&inputs, &mut output)?;
         self.window.clear_padding(&rows);

@@ -230,3 +230,13 @@ fn impossible_settings_name_their_key() {
         assert!(refusal(&format!("{STAGE}\n{key} = {value}"), 100.0, 50).contains(key));
     }
 }
+
+#[test]
+fn the_function_that_is_shown_passes_its_level_with_the_quake_and_peaks_at_its_score() {
+    let fibre = Fibre::new(one_quake(0, 20.0)).unwrap();
+    let results = feed(&graph((**fibre.layout()).clone()), &table(&fibre), 0, true, || 100);
+    let (scores, quake) = (results.scores.as_ref().unwrap(), results.detections()[0]);
+    assert!(scores.iter().filter(|score| score.time < quake.crossed && score.value < score.level).count() > 200);
+    assert!(scores.iter().any(|score| score.time == quake.crossed && score.value > score.level));
+    assert!(scores.iter().any(|score| score.value >= quake.score));
+}

@@ -1,7 +1,7 @@
 use crate::support::{
     gaussian,
     invariance::{assert_invariant, rough_data},
-    pipeline::{Table, refusal, run, start},
+    pipeline::{Table, feed, plan, refusal, run, start},
     rng,
 };
 
@@ -72,6 +72,27 @@ fn an_adaptive_level_follows_the_definition() {
         let want = reference(&data, 10, |row, column| level(&data, row, column, 3.2));
         assert!(want.len() > 5);
         assert_eq!(found("sigmas = 3.2\nhistory_s = 30\nseparation_s = 0.5", &data), want);
+    }
+}
+
+#[test]
+fn what_is_shown_is_a_value_with_its_exact_level_and_hides_no_crossing() {
+    let mut data = Table::new(19, gaussian(&mut rng(0), 19 * 1500));
+    data.values.iter_mut().enumerate().for_each(|(at, value)| *value *= (1 + at % 19) as f32);
+    let keys = "type = 'threshold'\nsigmas = 3.2\nhistory_s = 30";
+    let graph = plan(keys, RATE, 19, strainwatch::engine::Mode::Live).unwrap();
+    let scores = feed(&graph, &data, 0, true, || 500).scores.unwrap();
+    assert_eq!(scores.len(), 750);
+    for (row, score) in (0..).step_by(2).zip(scores) {
+        let mut cells = (row..row + 2).flat_map(|row| (0..19).map(move |column| (row, column)));
+        let (_, column) = cells.clone().find(|&(row, column)| data.at(row, column) == score.value).unwrap();
+        let want = level(&data, row, column, 3.2);
+        assert!((f64::from(score.level) / want - 1.0).abs() < 1e-4 || (want.is_nan() && score.level.is_nan()));
+        let crosses = |(row, column)| {
+            data.at(row, column) > 2.0 * (1 + column) as f32
+                && f64::from(data.at(row, column)) > level(&data, row, column, 3.2)
+        };
+        assert_eq!(score.value > score.level, cells.any(crosses), "row {row}");
     }
 }
 

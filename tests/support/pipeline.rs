@@ -5,7 +5,7 @@ use std::{ops::Range, path::Path, sync::Arc};
 use anyhow::Result;
 use strainwatch::{
     config::Config,
-    engine::{Collector, Engine, Graph, Input, Mode},
+    engine::{Collector, Engine, Graph, Input, Mode, Score},
     signal::{Block, Clock, Columns, Detection, Layout, Rate, Rows, Timestamp},
     stages::Registry,
 };
@@ -48,6 +48,8 @@ impl Table {
 pub struct Results {
     pub table: Table,
     pub reports: Vec<Detection>,
+    /// What the detectors showed of themselves, if the feed was live.
+    pub scores: Option<Vec<Score>>,
     origin: i64,
 }
 
@@ -71,6 +73,10 @@ impl Collector for Results {
         self.reports.push(detection);
         Ok(())
     }
+
+    fn scores(&mut self, _: usize) -> Option<&mut Vec<Score>> {
+        self.scores.as_mut()
+    }
 }
 
 pub fn start() -> Timestamp {
@@ -92,7 +98,7 @@ pub fn feed(graph: &Arc<Graph>, data: &Table, first_row: usize, live: bool, mut 
     let origin = graph.source.rate().nearest_index(start());
     let clock = Clock::new(graph.source.rate(), origin, start());
     let tap_origin = graph.taps.first().map_or(0, |tap| tap.rate().nearest_index(start()));
-    let mut results = Results { origin: tap_origin, ..Results::default() };
+    let mut results = Results { origin: tap_origin, scores: live.then(Vec::new), ..Results::default() };
     let mut engine = Engine::new(graph.clone(), origin + first_row as i64);
     let (mut row, end) = (first_row, data.rows().end as usize);
     while row < end {

@@ -57,6 +57,14 @@ impl Rule {
         }
     }
 
+    /// The first row after `row` in which the levels may change.
+    pub fn next_update(&self, row: i64) -> i64 {
+        match self {
+            Self::Fixed(_) => i64::MAX,
+            Self::Adaptive(adaptive) => adaptive.update_from(row + 1),
+        }
+    }
+
     /// The rule for `share` of the way from the median, or from 0, to the level.
     pub fn lowered(self, share: f32) -> Self {
         match self {
@@ -110,6 +118,19 @@ impl Levels {
         }
     }
 
+    /// A lane's level at the last row that was scanned, or a lower bound for it.
+    pub fn bar(&self, lane: usize) -> f32 {
+        self.bars[lane]
+    }
+
+    /// A lane's exact level at the last row that was scanned.
+    pub fn level(&mut self, lane: usize) -> f32 {
+        if let (Rule::Adaptive(adaptive), true) = (self.rule, self.is_bound[lane]) {
+            (self.bars[lane], self.is_bound[lane]) = (adaptive.level(self.history.measure(lane)), false);
+        }
+        self.bars[lane]
+    }
+
     fn update(&mut self, adaptive: Adaptive) {
         let is_full = self.history.move_window(adaptive.length);
         for lane in 0..LANES {
@@ -125,10 +146,7 @@ impl Levels {
         while let Some(skipped) = first_crossing(&strip[at..], &self.bars) {
             at += skipped;
             for (lane, &value) in strip[at].iter().enumerate() {
-                if let (Rule::Adaptive(adaptive), true) = (self.rule, self.is_bound[lane] && value > self.bars[lane]) {
-                    (self.bars[lane], self.is_bound[lane]) = (adaptive.level(self.history.measure(lane)), false);
-                }
-                if value > self.bars[lane] {
+                if value > self.bars[lane] && value > self.level(lane) {
                     let (row, column) = (first_row + at as i64, self.first_column + lane);
                     visit(Crossing { row, column, value, level: self.bars[lane] });
                 }

@@ -1,6 +1,7 @@
 //! `threshold`: the peaks of a detection function that rise above a level.
 
 pub(super) mod levels;
+mod nearest;
 
 use std::collections::VecDeque;
 
@@ -82,6 +83,7 @@ impl Settings for Threshold {
             ..Plan::detector(input, ghost, move || Detecting {
                 name: name.clone(),
                 series: series.clone(),
+                rule,
                 levels: Levels::of_strips(rule, series.width()),
                 peaks: Peaks { separation, recent: VecDeque::new(), open: None },
                 appraiser: appraiser.clone(),
@@ -155,6 +157,7 @@ impl Peaks {
 struct Detecting {
     name: String,
     series: Series,
+    rule: Rule,
     levels: Vec<Levels>,
     peaks: Peaks,
     /// Present if the input is a matcher's.
@@ -181,6 +184,18 @@ impl Detecting {
             .collect();
         peaks.sort_by(|a, b| a.row.cmp(&b.row).then(b.value.total_cmp(&a.value)));
         peaks.dedup_by_key(|peak| peak.row);
+        peaks
+    }
+
+    /// The same peaks, found from one update of the levels to the next, so that each is shown with its own values.
+    fn shown_row_peaks(&mut self, input: Input, output: &mut Output) -> Vec<Crossing> {
+        let (mut rows, mut peaks) = (output.rows(), Vec::new());
+        while !rows.is_empty() {
+            let steady = rows.start..rows.end.min(self.rule.next_update(rows.start));
+            peaks.extend(self.row_peaks(input, &steady));
+            nearest::show(&mut self.levels, input, &steady, self.series.rate(), output);
+            rows.start = steady.end;
+        }
         peaks
     }
 
@@ -224,7 +239,12 @@ impl Detecting {
 impl Stage for Detecting {
     fn process(&mut self, inputs: &[Input], output: &mut Output) -> Result<()> {
         let (rows, mut raised) = (output.rows(), false);
-        for peak in self.row_peaks(inputs[0], &rows) {
+        let peaks = if output.is_watched() {
+            self.shown_row_peaks(inputs[0], output)
+        } else {
+            self.row_peaks(inputs[0], &rows)
+        };
+        for peak in peaks {
             let closed = self.peaks.close_before(peak.row);
             self.report(closed, true, inputs, output);
             raised |= self.peaks.offer(peak);

@@ -246,6 +246,10 @@ impl Stage for Detector {
                     self.take(clean, &triggers, frame, output);
                 }
             }
+            if output.is_watched() {
+                let (score, level) = vote::nearest(&design, &self.bands);
+                output.show(frame, score, level);
+            }
             self.follow_codas(frame);
             self.revise(clean, frame, output);
             // The frame that founds an earthquake names it.

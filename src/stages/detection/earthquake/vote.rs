@@ -29,9 +29,7 @@ pub struct Majority {
 impl Majority {
     pub fn of(design: &Design, band: &Band, cells: Range<usize>) -> Option<Self> {
         let rises = &band.rise[cells.clone()];
-        let live = rises.iter().filter(|rise| !rise.is_nan()).count();
-        let needed = live.div_ceil(2).max(cells.len() / 8).max(cells.len().min(3));
-        let level = design.settings.level * (STEADY_VOTERS / live as f32).max(1.0).sqrt();
+        let (needed, level) = quorum(design, rises);
         (rises.iter().filter(|&&rise| rise > level).count() >= needed).then(|| Self {
             cells: cells.filter(|&cell| band.rise[cell] > level).collect(),
             level,
@@ -86,6 +84,26 @@ impl Majority {
         });
         lulls.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, sides)| sides)
     }
+}
+
+/// How many of a sub-array's cells are a majority, and the level that they must pass.
+fn quorum(design: &Design, rises: &[f32]) -> (usize, f32) {
+    let live = rises.iter().filter(|rise| !rise.is_nan()).count();
+    let needed = live.div_ceil(2).max(rises.len() / 8).max(rises.len().min(3));
+    (needed, design.settings.level * (STEADY_VOTERS / live as f32).max(1.0).sqrt())
+}
+
+/// The score and the level of the vote that comes nearest to a majority, before any gate; NaN if none can be held.
+pub fn nearest(design: &Design, bands: &[Band]) -> (f32, f32) {
+    let vote = |rises: &[f32]| {
+        let (needed, level) = quorum(design, rises);
+        let mut live: Vec<f32> = rises.iter().copied().filter(|rise| !rise.is_nan()).collect();
+        let rank = live.len().checked_sub(needed)?;
+        Some((*live.select_nth_unstable_by(rank, f32::total_cmp).1, level))
+    };
+    let subarrays = &design.geometry.subarrays;
+    let votes = bands.iter().flat_map(|band| subarrays.iter().filter_map(|cells| vote(&band.rise[cells.clone()])));
+    votes.max_by(|a, b| (a.0 / a.1).total_cmp(&(b.0 / b.1))).unwrap_or((f32::NAN, f32::NAN))
 }
 
 /// Whether the common mode has risen, and dwarfs what it leaves in `cells`.
