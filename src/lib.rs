@@ -26,6 +26,7 @@ pub mod transform;
 
 mod export;
 mod monitor;
+mod plot;
 mod templates;
 
 #[doc(hidden)]

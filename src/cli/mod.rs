@@ -10,6 +10,7 @@ mod fitting;
 mod info;
 mod init;
 mod man;
+mod plot;
 mod replay;
 mod run;
 mod schema;
@@ -67,6 +68,7 @@ enum Command {
     Replay(replay::Replay),
     TestAlert(test_alert::TestAlert),
     Events(events::Events),
+    Plot(plot::Plot),
     #[command(subcommand)]
     Templates(templates::Templates),
     Stack(stack::Stack),
@@ -96,6 +98,7 @@ pub fn main(registry: &Registry) -> ExitCode {
         Command::TestAlert(alert) => alert.run(registry),
         Command::Batch(batch) => batch.run(registry),
         Command::Events(events) => events.run(),
+        Command::Plot(plot) => plot.run(registry),
         Command::Templates(templates) => templates.run(registry),
         Command::Stack(stack) => stack.run(registry),
         Command::Cut(cut) => cut.run(registry),

@@ -72,7 +72,7 @@ impl Catalogue {
         let mut query = self.connection.prepare(query)?;
         let mut rows = query.query([times.start.nanos(), times.end.nanos()])?;
         while let Some(row) = rows.next()? {
-            visit(serde_json::from_str(row.get_ref(0)?.as_str()?).context("the catalogue holds a damaged event")?)?;
+            visit(parse(row)?)?;
         }
         Ok(())
     }
@@ -85,6 +85,19 @@ impl Catalogue {
             Ok(())
         })?;
         Ok(events)
+    }
+
+    /// The event of this id.
+    pub fn event(&self, id: &str) -> Result<Option<Event>> {
+        let mut query = self.connection.prepare("SELECT event FROM events WHERE id = ?1")?;
+        query.query([id])?.next()?.map(parse).transpose()
+    }
+
+    /// Up to `most` events from before a time, the latest first. They are rejected candidates, or else events that stand.
+    pub fn latest(&self, before: Timestamp, most: u32, are_rejected: bool) -> Result<Vec<Event>> {
+        let kind = if are_rejected { "event ->> 'rejected' IS NOT NULL" } else { "event ->> 'status' != 'retracted'" };
+        let query = format!("SELECT event FROM events WHERE time_ns < ?1 AND {kind} ORDER BY time_ns DESC LIMIT ?2");
+        self.connection.prepare(&query)?.query_and_then(params![before.nanos(), most], parse)?.collect()
     }
 
     fn connect(path: &Path, flags: OpenFlags, setup: &str) -> Result<Self> {
@@ -103,6 +116,10 @@ impl Catalogue {
         };
         connect().with_context(|| format!("cannot open the catalogue {}", path.display()))
     }
+}
+
+fn parse(row: &rusqlite::Row) -> Result<Event> {
+    serde_json::from_str(row.get_ref(0)?.as_str()?).context("the catalogue holds a damaged event")
 }
 
 fn create(connection: &Connection) -> Result<()> {

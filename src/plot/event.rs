@@ -1,0 +1,92 @@
+//! The picture of an event: the raw data around it, with its time and picks.
+
+use std::ops::Range;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::{
+    Band, Figure, Options, Span, Style,
+    axis::short,
+    figure::Mark,
+    series::{Drawn, Subject, draw},
+    sweep::rows_within,
+};
+use crate::{
+    archive::{Segment, Unreadable},
+    formats::ArraySettings,
+    signal::{Event, REJECTED, Timestamp},
+    stages::detection::is_fibre,
+};
+
+const BEFORE_S: f64 = 5.0;
+/// The picture goes on for this long after the shaking, within these limits after the event's time.
+const CODA_S: f64 = 3.0;
+const AFTER_S: [f64; 2] = [10.0, 55.0];
+/// The least number of channels that is shown to each side of those that saw the event.
+const MARGIN_CHANNELS: f64 = 250.0;
+
+fn number(event: &Event, key: &str) -> Option<f64> {
+    event.details.get(key)?.as_f64()
+}
+
+/// The time that an event's picture shows.
+pub fn event_span(event: &Event) -> Range<Timestamp> {
+    let after_s = (number(event, "duration_s").unwrap_or(0.0) + CODA_S).clamp(AFTER_S[0], AFTER_S[1]);
+    event.time.plus(-BEFORE_S)..event.time.plus(after_s)
+}
+
+/// The figure of an event in `times` of these segments, and the files among them that could not be read.
+pub fn event(
+    event: &Event,
+    segments: &[Segment],
+    array: &ArraySettings,
+    times: Range<Timestamp>,
+    options: &Options,
+) -> Result<(Figure, Vec<Unreadable>)> {
+    let mut options = Options { all: true, ..options.clone() };
+    if let Some(segment) = segments.iter().find(|segment| !rows_within(segment, &times).is_empty()) {
+        let layout = &segment.timeline.layout;
+        let band = event_band(event).map_or(Band::of_ground(layout.rate), |band| band.within(layout.rate));
+        options.band.get_or_insert(Span(band.0));
+        options.style = options.style.or(is_fibre(layout).then_some(Style::Power));
+        if !options.picks_channels() {
+            options.channels = surroundings(event).filter(|Span([first, _])| *first < layout.width() as f64);
+        }
+    }
+    let subject = Subject { segments, array, times, is_of_levels: false, onset: Some(event.time) };
+    let Drawn { mut figure, times, picks, unreadable } = draw(title(event), &subject, &options)?;
+    let mark = |pick: &Value| {
+        let (time, channel): (Timestamp, _) = (pick["time"].as_str()?.parse().ok()?, pick["channel"].as_f64()?);
+        let row = (channel - picks.first as f64) / picks.every as f64 + 0.5;
+        Some(Mark::Point(time.since(times.start) / times.end.since(times.start), row / picks.count as f64))
+    };
+    let listed = event.details.get("picks").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+    figure.marks.extend(listed.iter().filter_map(mark));
+    figure.notes.push(format!("Dashes: the event's time.{}", if listed.is_empty() { "" } else { " Diamonds: picks." }));
+    Ok((figure, unreadable))
+}
+
+/// The band that the event scored in, and an octave to each side.
+fn event_band(event: &Event) -> Option<Band> {
+    let [low, high]: [f64; 2] = serde_json::from_value(event.details.get("band_hz")?.clone()).ok()?;
+    Some(Band([low / 2.0, high * 2.0]))
+}
+
+/// The channels around those that saw the event, if it was not the whole array's.
+fn surroundings(event: &Event) -> Option<Span> {
+    let source = number(event, "channel").filter(|_| event.details.contains_key(REJECTED));
+    let (first, last) = number(event, "first_channel").zip(number(event, "last_channel")).or(source.zip(source))?;
+    let margin = ((last - first) / 2.0).max(MARGIN_CHANNELS);
+    Some(Span([(first - margin).max(0.0), last + margin]))
+}
+
+fn title(event: &Event) -> String {
+    let kind = match event.details.get(REJECTED).and_then(Value::as_str) {
+        Some(reason) => format!("Rejected ({reason})"),
+        None => "Event".into(),
+    };
+    let detector = event.template.as_ref().map_or(event.detector.clone(), |name| format!("template {name}"));
+    let [score, level] = [event.score, event.threshold].map(|value| short(value.into()));
+    format!("{kind} {} on {}: {detector} scores {score}, level {level}", event.id, event.array)
+}
