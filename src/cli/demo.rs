@@ -8,6 +8,7 @@ use std::{
     process::ExitCode,
     sync::Arc,
     thread,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -25,6 +26,8 @@ use crate::{
 const STAGES: &str = include_str!("../../configs/demo.toml");
 const DURATION_S: f64 = 300.0;
 const SPEED: f64 = 30.0;
+/// A demo that keeps running begins this long ago and catches up at once, so that its waterfall is full.
+const PAST_S: f64 = 180.0;
 /// An event belongs to a quake if it lies from this long before its first arrival to this long after.
 const MATCH_S: (f64, f64) = (1.0, 12.0);
 /// A line is printed when the data are this far past its time.
@@ -32,7 +35,9 @@ const VERDICT_AFTER_S: f64 = 20.0;
 
 /// Runs the daemon on a simulated fibre, and prints its detections beside the truth.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  strainwatch demo --out demo && strainwatch events demo")]
+#[command(
+    after_help = "Examples:\n  strainwatch demo --keep-running\n  strainwatch demo --out demo && strainwatch events demo"
+)]
 pub struct Demo {
     /// Keep the results in this new folder.
     #[arg(long, value_name = "DIR")]
@@ -40,7 +45,7 @@ pub struct Demo {
     /// Another seed gives another fibre.
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// Go on in real time until Ctrl-C, instead of playing five minutes in ten seconds.
+    /// Go on in real time until Ctrl-C, to be watched on the dashboard, instead of playing five minutes in ten seconds.
     #[arg(long)]
     keep_running: bool,
 }
@@ -60,22 +65,27 @@ impl Demo {
 
         let (duration_s, speed) = if self.keep_running { (366.0 * 86_400.0, 1.0) } else { (DURATION_S, SPEED) };
         let now = Timestamp::from_seconds(Timestamp::now().seconds().floor())?;
-        let start = if self.keep_running { now } else { Scenario::default().start };
+        let start = if self.keep_running { now.plus(-PAST_S) } else { Scenario::default().start };
         let fibre = Arc::new(Fibre::new(Scenario { duration_s, start, seed: self.seed, ..Scenario::default() })?);
         let to = format!("unix://{}", scratch.path().join("fibre.socket").display()).parse()?;
         let player = thread::spawn({
-            let (fibre, options) = (fibre.clone(), ReplayOptions { to, speed, secret: None, ca_file: None });
+            let (fibre, is_on_time) = (fibre.clone(), self.keep_running);
+            let options =
+                ReplayOptions { to, speed: if is_on_time { 0.0 } else { speed }, secret: None, ca_file: None };
             let (end, second) = (fibre.row_count(), fibre.layout().rate.rows(1.0));
-            move || {
-                play(
-                    (0..end).step_by(second as usize).map(|row| Ok(fibre.packet(row..end.min(row + second)))),
-                    &options,
-                )
-            }
+            let packet = move |row: i64| {
+                let packet = fibre.packet(row..end.min(row + second));
+                if is_on_time {
+                    thread::sleep(Duration::from_secs_f64(packet.end.since(Timestamp::now()).clamp(0.0, 1.0)));
+                }
+                Ok(packet)
+            };
+            move || play((0..end).step_by(second as usize).map(packet), &options)
         });
 
-        println!("A simulated fibre: {}, at {speed} times real time.\n", fibre.layout());
-        println!("{:<14}{:<34}detection", "time", "truth");
+        let pace = if self.keep_running { "in real time".into() } else { format!("at {speed} times real time") };
+        println!("A simulated fibre: {}, {pace}.", fibre.layout());
+        let mut hint = Some(if self.keep_running { "Ctrl-C stops it" } else { "--keep-running leaves it up" });
         let mut tally = Tally {
             fibre: &fibre,
             out,
@@ -85,7 +95,10 @@ impl Demo {
             found: 0,
             false_alarms: 0,
         };
-        supervise(config, registry, |daemon| {
+        supervise(config, registry, |daemon, address| {
+            if let Some(hint) = hint.take() {
+                println!("Its dashboard is at http://{address} ({hint}).\n\n{:<14}{:<34}detection", "time", "truth");
+            }
             let status = daemon.status().snapshot();
             status.data_time.map_or(Ok(()), |time| tally.judge_until(time.plus(-VERDICT_AFTER_S)))?;
             Ok(!player.is_finished() || status.lag_s > 0.0)

@@ -1,6 +1,6 @@
 //! `strainwatch run`.
 
-use std::{path::PathBuf, process::ExitCode, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::Result;
 use sd_notify::NotifyState;
@@ -28,13 +28,18 @@ pub struct Run {
 impl Run {
     pub fn run(self, registry: &Registry) -> Result<ExitCode> {
         let config = load_config(&self.config, self.out, registry)?;
-        supervise(config, registry, |_| Ok(true))?;
+        supervise(config, registry, |_, _| Ok(true))?;
         Ok(ExitCode::SUCCESS)
     }
 }
 
 /// Runs a daemon with its monitor until a signal stops it, or `go_on`, which is asked twice a second, says so.
-pub fn supervise(config: Config, registry: &Registry, mut go_on: impl FnMut(&Daemon) -> Result<bool>) -> Result<()> {
+/// That is given the monitor's address.
+pub fn supervise(
+    config: Config,
+    registry: &Registry,
+    mut go_on: impl FnMut(&Daemon, SocketAddr) -> Result<bool>,
+) -> Result<()> {
     // A daemon with a dead thread would look well and detect nothing. Its service manager restarts it.
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
@@ -52,7 +57,7 @@ pub fn supervise(config: Config, registry: &Registry, mut go_on: impl FnMut(&Dae
     // Of two daemons with one configuration, the second hears of the folder, which matters more than the port.
     let daemon = Daemon::start(config)?;
     let outcome = monitor.and_then(|monitor| monitor.serve(&daemon)).and_then(|address| {
-        tracing::info!("running; the monitor is at http://{address}");
+        tracing::info!("running; the dashboard of the monitor is at http://{address}");
         sd_notify::notify(&[NotifyState::Ready])?;
         signals.block_on(async {
             let (mut ticks, mut beats, mut reloading) = (tokio::time::interval(TICK), 0, JoinSet::new());
@@ -66,7 +71,7 @@ pub fn supervise(config: Config, registry: &Registry, mut go_on: impl FnMut(&Dae
                     }
                     Some(reloaded) = reloading.join_next() => note_reload(reloaded?),
                     _ = ticks.tick() => {
-                        if !daemon.tend() || !go_on(&daemon)? {
+                        if !daemon.tend() || !go_on(&daemon, address)? {
                             return Ok(());
                         }
                         if std::mem::replace(&mut beats, daemon.status().beats()) != beats {

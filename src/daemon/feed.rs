@@ -41,6 +41,8 @@ pub struct Feed {
     pub engine: Engine,
     /// The segment's clock for the rows that the engine may still speak of.
     pub clock: Clock,
+    /// The block of the last step, with its first row, until someone takes it.
+    pub taken: Option<(i64, Arc<Block>)>,
     segment: i64,
     reader: PieceReader,
     open: Option<Arc<Path>>,
@@ -56,6 +58,7 @@ impl Feed {
             longest_gap: claim.layout.rate.rows(config.array.max_gap_s.0).max(graph.lead_in_rows()) + 1,
             engine: Engine::new(graph, first_row),
             segment,
+            taken: None,
             open: None,
             reader: PieceReader::new(&config.array),
         })
@@ -89,6 +92,7 @@ impl Feed {
         let oldest = self.engine.decided_until().min(self.engine.tapped_until()) - self.engine.graph().lead_in_rows();
         self.clock.forget_before(oldest);
         self.clock.join(&context.journal.clock(self.segment, &(row..end)).context("the span's segment is gone")?);
+        self.taken = block.clone().map(|block| (row, block));
         match block {
             Some(block) => self.engine.push(row, block, &self.clock, collector)?,
             None => self.engine.advance_to(end, &self.clock, collector)?,

@@ -7,6 +7,7 @@ mod feed;
 mod file_intake;
 mod journal;
 mod keeping;
+mod pictures;
 mod plans;
 mod products;
 mod queue;
@@ -14,6 +15,8 @@ mod span_run;
 mod spool;
 mod status;
 mod stream_intake;
+mod view;
+mod window;
 mod workers;
 
 use std::{
@@ -28,15 +31,21 @@ use std::{
 
 use anyhow::{Context as _, Result, bail, ensure};
 use journal::Journal;
+pub(crate) use pictures::Picture;
+use pictures::Pictures;
 use plans::Plans;
 pub use status::{Snapshot, Status};
 use tokio::runtime::Runtime;
+use view::View;
+pub(crate) use view::{Changes, Cursor, LEVELS, TOP_DB};
+pub(crate) use window::Window;
 
 use crate::{
     alerts::Dispatcher,
     archive::{ONE_START, is_output_folder, newest_header},
     config::Config,
     engine::Mode,
+    plot::Band,
     sources::{
         Delivery,
         directory::Watcher,
@@ -58,6 +67,8 @@ struct Context {
     committer: Arc<Committer>,
     dispatcher: Dispatcher,
     status: Arc<Status>,
+    view: View,
+    pictures: Pictures,
     /// The size that the spool may have now.
     spool_room: AtomicU64,
     /// The files that workers are reading. libhdf5 shows a file that is open as it was when it was opened.
@@ -120,6 +131,8 @@ impl Daemon {
         let context = Arc::new(Context {
             journal: Journal::new(tracks, spans, committer.clone()),
             status: Arc::new(Status::new(&config)),
+            view: View::start(config.monitor.band_hz.map(|corners| Band(corners.map(|corner| corner.0))))?,
+            pictures: Pictures::default(),
             plans: Plans::new(config.clone()),
             spool_room: AtomicU64::new(0),
             open_files: Mutex::default(),
@@ -147,6 +160,7 @@ impl Daemon {
         let workers =
             vec![spawn("live", &context, workers::follow_live)?, spawn("backfill", &context, workers::fill_in)?];
         let keeper = spawn("keeper", &context, keeping::run)?;
+        spawn("painter", &context, pictures::run)?;
         drop(entered);
         Ok(Self { context, source, intake, workers, keeper, runtime, _folder: claimed })
     }
@@ -159,6 +173,11 @@ impl Daemon {
     /// How it is doing.
     pub fn status(&self) -> &Arc<Status> {
         &self.context.status
+    }
+
+    /// What its dashboard shows.
+    pub(crate) fn window(&self) -> Window {
+        Window(self.context.clone())
     }
 
     /// Brings the status and the metrics up to date; call it about once a second. It says whether all of the daemon's

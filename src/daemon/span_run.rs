@@ -15,9 +15,10 @@ use super::{
     journal::Claim,
     plans::Planned,
     products::Products,
+    view::{Step, Taken},
 };
 use crate::{
-    engine::{Collector, Graph, Input, Merger, Report},
+    engine::{Collector, Graph, Input, Merger, Report, Score},
     signal::{Clock, Detection, Event, Rows, Status, Timestamp},
     store::{Catalogue, Change},
 };
@@ -71,8 +72,9 @@ impl SpanRun {
             .nodes
             .iter()
             .map(|node| metrics::histogram!("strainwatch_stage_seconds", "stage" => node.name.clone()));
+        let scores = span.is_live.then(|| vec![Vec::new(); graph.nodes.len()]);
         let results =
-            Results { graph: graph.clone(), rows, products, detections: Vec::new(), timers: timers.collect() };
+            Results { graph: graph.clone(), rows, products, detections: Vec::new(), timers: timers.collect(), scores };
         Ok(Self {
             context: context.clone(),
             id: claim.id,
@@ -108,6 +110,7 @@ impl SpanRun {
         }
         let is_covered = engine.decided_until().min(engine.tapped_until()) >= end;
         self.publish(false);
+        self.show();
         if let Fed::Hole(next_data) = fed {
             self.context.journal.split(self.id, next_data);
         }
@@ -144,6 +147,19 @@ impl SpanRun {
         Ok(())
     }
 
+    /// Passes the step on to the dashboard, if the span is the live one.
+    fn show(&mut self) {
+        let (Feed { taken, clock, .. }, Results { graph, scores, .. }) = (&mut self.feed, &mut self.results);
+        let (taken, Some(scores)) = (taken.take(), scores) else { return };
+        let taken = taken.map(|(first_row, block)| Taken {
+            first_row,
+            clock: clock.covering(&(first_row..first_row + block.rows() as i64)),
+            block,
+        });
+        let scores = scores.iter_mut().map(std::mem::take).collect();
+        self.context.view.offer(Step { graph: graph.clone(), segment: self.segment, taken, scores });
+    }
+
     fn publish(&mut self, is_last: bool) {
         let Feed { engine, clock, .. } = &self.feed;
         self.results.hand_over(&mut self.merger, clock);
@@ -169,6 +185,8 @@ fn store(context: &Context, span: i64, watermark: i64, revisions: Vec<Event>, cl
         if !is_rejected && alerting.contains(&clock.index(event.detections[0].crossed)) {
             alerts.extend(context.dispatcher.offer(event).into_iter().map(|message| Change::Alert(message, None)));
         }
+        context.view.note_event(event);
+        context.pictures.note_event(event);
         if !is_rejected && event.revision == 1 {
             let template = event.template.as_ref().map_or(String::new(), |name| format!(", template {name}"));
             tracing::info!(
@@ -206,6 +224,8 @@ struct Results {
     products: Products,
     detections: Vec<Detection>,
     timers: Vec<Histogram>,
+    /// For each node, if the span is live.
+    scores: Option<Vec<Vec<Score>>>,
 }
 
 impl Results {
@@ -234,5 +254,9 @@ impl Collector for Results {
         work()?;
         self.timers[node].record(began.elapsed());
         Ok(())
+    }
+
+    fn scores(&mut self, node: usize) -> Option<&mut Vec<Score>> {
+        Some(&mut self.scores.as_mut()?[node])
     }
 }

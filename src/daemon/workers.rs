@@ -136,7 +136,7 @@ pub fn fill_in(context: &Arc<Context>) -> Result<()> {
         let Some(claim) = context.journal.claim(false, TICK) else { continue };
         let pool = match &pool {
             Some(pool) => pool,
-            None => pool.insert(idle_pool()?),
+            None => pool.insert(idle_pool("backfill", None)?),
         };
         pool.install(|| {
             let planned =
@@ -156,7 +156,9 @@ pub fn fill_in(context: &Arc<Context>) -> Result<()> {
 }
 
 /// Threads that run only when the live worker's have nothing to do. On Linux a priority belongs to one thread.
-fn idle_pool() -> Result<rayon::ThreadPool> {
+/// With no `threads` given, there is one for each core.
+pub fn idle_pool(name: &'static str, threads: Option<usize>) -> Result<rayon::ThreadPool> {
     let yield_to_others = |_| _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), LOWEST_PRIORITY);
-    Ok(rayon::ThreadPoolBuilder::new().thread_name(|_| "backfill".into()).start_handler(yield_to_others).build()?)
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0)).thread_name(move |_| name.into());
+    Ok(pool.start_handler(yield_to_others).build()?)
 }

@@ -1,5 +1,6 @@
 //! The daemon's HTTP port. It is read-only.
 
+mod dashboard;
 mod gate;
 mod metric_names;
 
@@ -54,7 +55,8 @@ impl Monitor {
             .route("/metrics", get(async |State(shown): State<Shown>| shown.metrics.render()))
             .route("/healthz", get(health))
             .route("/status", get(async |State(shown): State<Shown>| Json(shown.status.snapshot())))
-            .with_state(Shown { metrics: self.metrics.clone(), status: daemon.status().clone() });
+            .with_state(Shown { metrics: self.metrics.clone(), status: daemon.status().clone() })
+            .merge(dashboard::routes(daemon.window()));
         tokio::spawn(axum::serve(gate, routes).into_future());
         tokio::spawn(async move {
             loop {

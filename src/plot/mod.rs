@@ -15,10 +15,11 @@ mod stack;
 mod sweep;
 mod template;
 
+pub use colours::{GAP, Map};
 pub use event::{event, event_span};
 pub use figure::Figure;
-use grid::Pool;
-use meter::{Band, Meter, Picks};
+pub use grid::{Pool, power_over_noise};
+pub use meter::{Band, Meter, Picks};
 pub use options::{Options, Reference, Size, Span, Style};
 pub use series::series;
 pub use stack::stacks;

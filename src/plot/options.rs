@@ -98,6 +98,21 @@ pub struct Options {
 }
 
 impl Options {
+    /// Nothing but a size is given.
+    pub fn sized(size: Size) -> Self {
+        Self {
+            channels: None,
+            distance_m: None,
+            band: None,
+            style: None,
+            against: None,
+            limits: None,
+            source: None,
+            all: false,
+            size,
+        }
+    }
+
     /// Whether some of the channels are asked for, and not all.
     pub(super) fn picks_channels(&self) -> bool {
         self.channels.or(self.distance_m).is_some()

@@ -13,6 +13,7 @@ fn the_demo_finds_its_quakes_and_ends() {
         quakes >= 5 && printed.contains(&format!("{quakes} of {quakes} earthquakes found, 0 false alarms")),
         "{printed}"
     );
+    assert!(printed.contains("dashboard is at http://127.0.0.1:"), "{printed}");
     assert!(site.events("demo").len() >= quakes);
     site.run("demo --out demo").fails_with(&["not empty"]);
 }

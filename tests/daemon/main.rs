@@ -1,6 +1,8 @@
 //! The daemon and the small commands, through the built binary, on loopback.
 
+mod browser;
 mod commands;
+mod dashboard;
 mod disk;
 mod folder;
 mod operation;

@@ -107,7 +107,7 @@ pub fn assert_as_in_batch(site: &Site, archive: &str, rows: Range<i64>) {
 pub struct Daemon {
     process: Child,
     log: Arc<Mutex<String>>,
-    monitor: String,
+    pub monitor: String,
 }
 
 impl Daemon {

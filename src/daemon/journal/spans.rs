@@ -106,6 +106,11 @@ impl Journal {
         self.lock().events.iter().filter(|event| times.contains(&event.time)).cloned().collect()
     }
 
+    /// The event of this run that has this id.
+    pub fn recent_event(&self, id: &str) -> Option<Event> {
+        self.lock().events.iter().find(|event| event.id == id).cloned()
+    }
+
     /// Leaves the rows from `row` on to a new span.
     pub fn split(&self, id: i64, row: i64) {
         let mut state = self.lock();
