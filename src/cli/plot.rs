@@ -89,6 +89,7 @@ impl Plot {
                 plot::template(ours[0], &self.options)
             }
             _ => {
+                ensure!(self.options.source.is_none(), "only a correlation gather has a source; leave out --source");
                 let segments = scan(&self.paths, array, skipped)?;
                 let (figure, unreadable) = plot::series(title, &segments, array, self.times.range()?, &self.options)?;
                 skipped.extend(unreadable);

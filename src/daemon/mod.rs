@@ -46,6 +46,7 @@ use crate::{
     config::Config,
     engine::Mode,
     plot::Band,
+    signal::row_count,
     sources::{
         Delivery,
         directory::Watcher,
@@ -128,9 +129,14 @@ impl Daemon {
         };
         let dispatcher = Dispatcher::start(&config.alerts, &config.array.name, config.folder(), pending, on_outcome)?;
         followed.iter().for_each(|(alert, event)| dispatcher.follow(alert, event));
+        // Until the next file comes, the last one says how long that may take.
+        let newest = tracks.values().next_back().map(|track| &track.segment).filter(|_| watcher.is_some());
+        let file_s = newest.and_then(|newest| {
+            Some(newest.timeline.layout.rate.seconds(row_count(&newest.pieces.last()?.rows) as i64))
+        });
         let context = Arc::new(Context {
             journal: Journal::new(tracks, spans, committer.clone()),
-            status: Arc::new(Status::new(&config)),
+            status: Arc::new(Status::new(&config, file_s.unwrap_or(0.0))),
             view: View::start(config.monitor.band_hz.map(|corners| Band(corners.map(|corner| corner.0))))?,
             pictures: Pictures::default(),
             plans: Plans::new(config.clone()),

@@ -75,15 +75,10 @@ pub struct Status {
 }
 
 impl Status {
-    pub(super) fn new(config: &Config) -> Self {
+    pub(super) fn new(config: &Config, arrival_s: f64) -> Self {
         let snapshot = Snapshot { array: config.array.name.clone(), ..Snapshot::default() };
-        let state = State {
-            snapshot,
-            last_arrival: Instant::now(),
-            arrival_s: 0.0,
-            channels_counted: None,
-            sustained_load: None,
-        };
+        let state =
+            State { snapshot, last_arrival: Instant::now(), arrival_s, channels_counted: None, sustained_load: None };
         Self { state: state.into(), beats: AtomicU64::new(0), gap_log: Throttle::default() }
     }
 

@@ -37,9 +37,12 @@ impl Axis {
         Self { label: label.into(), scale: Scale::Logarithmic(range) }
     }
 
-    pub fn time(times: Range<Timestamp>) -> Self {
-        let date = times.start.plus(times.end.since(times.start) / 1000.0).civil().date();
-        Self { label: format!("Time (UTC), from {date}"), scale: Scale::Time(times) }
+    /// `times` reach half of a sample beyond the first and the last, which gives them no other date.
+    pub fn time(times: Range<Timestamp>, sample_s: f64) -> Self {
+        let [first, last] =
+            [times.start.plus(0.6 * sample_s), times.end.plus(-0.4 * sample_s)].map(|at| at.civil().date());
+        let dates = if first < last { format!("from {first} to {last}") } else { format!("on {first}") };
+        Self { label: format!("Time (UTC) {dates}"), scale: Scale::Time(times) }
     }
 
     /// A row for each of `shown`, which are columns with their channel numbers: by name, distance or number.
@@ -65,7 +68,10 @@ impl Axis {
     pub fn row_name(&self, row: usize) -> String {
         match &self.scale {
             Scale::Names(names) => names[row].clone(),
-            Scale::Rows(values) => format!("{}: {}", self.label, values[row] as f32),
+            Scale::Rows(values) => match self.label.split(['(', ')']).nth(1) {
+                Some(unit) => format!("{} {unit}", values[row] as f32),
+                None => format!("{} {}", self.label, values[row]),
+            },
             _ => String::new(),
         }
     }
@@ -78,7 +84,7 @@ impl Axis {
                 .collect(),
             Scale::Logarithmic(Range { start, end }) => {
                 let decades = (end / start).log10();
-                let factors: &[f64] = if 3.0 * decades <= most as f64 { &[1.0, 2.0, 5.0] } else { &[1.0] };
+                let factors: &[f64] = if 2.5 * decades <= most as f64 { &[1.0, 2.0, 5.0] } else { &[1.0] };
                 let powers = start.log10().floor() as i32..=end.log10().ceil() as i32;
                 let values = powers.flat_map(|power| factors.iter().map(move |factor| factor * 10_f64.powi(power)));
                 values.map(|value| ((value / start).log10() / decades, short(value))).collect()

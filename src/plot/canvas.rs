@@ -107,12 +107,14 @@ pub fn text_width(text: &str) -> usize {
     text.chars().count() * LETTER_WIDTH
 }
 
-/// The text, cut short if it is wider than `width`.
+/// The text, less its middle if it is wider than `width`. Names and paths often differ only at their ends.
 pub fn fitted(text: &str, width: usize) -> String {
-    match text_width(text) > width {
-        true => text.chars().take((width / LETTER_WIDTH).saturating_sub(3)).chain("...".chars()).collect(),
-        false => text.into(),
+    let (mut letters, room): (Vec<char>, _) = (text.chars().collect(), (width / LETTER_WIDTH).max(3));
+    if letters.len() > room {
+        let head = (room - 3) / 2;
+        letters.splice(head..letters.len() - (room - 3 - head), ['.'; 3]);
     }
+    letters.into_iter().collect()
 }
 
 /// The text in lines of at most `width`.

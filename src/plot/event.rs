@@ -20,7 +20,7 @@ use crate::{
 };
 
 const BEFORE_S: f64 = 5.0;
-/// The picture goes on for this long after the shaking, within these limits after the event's time.
+/// The picture goes on for this long after the shaking, within these limits after the onset.
 const CODA_S: f64 = 3.0;
 const AFTER_S: [f64; 2] = [10.0, 55.0];
 /// The least number of channels that is shown to each side of those that saw the event.
@@ -30,10 +30,15 @@ fn number(event: &Event, key: &str) -> Option<f64> {
     event.details.get(key)?.as_f64()
 }
 
+/// A template that leads an event may have matched a later wave than the first.
+fn onset(event: &Event) -> Timestamp {
+    event.detections.iter().map(|detection| detection.time).fold(event.time, Ord::min)
+}
+
 /// The time that an event's picture shows.
 pub fn event_span(event: &Event) -> Range<Timestamp> {
     let after_s = (number(event, "duration_s").unwrap_or(0.0) + CODA_S).clamp(AFTER_S[0], AFTER_S[1]);
-    event.time.plus(-BEFORE_S)..event.time.plus(after_s)
+    onset(event).plus(-BEFORE_S)..onset(event).plus(after_s).max(event.time.plus(CODA_S))
 }
 
 /// The figure of an event in `times` of these segments, and the files among them that could not be read.
@@ -54,15 +59,16 @@ pub fn event(
             options.channels = surroundings(event).filter(|Span([first, _])| *first < layout.width() as f64);
         }
     }
-    let subject = Subject { segments, array, times, is_of_levels: false, onset: Some(event.time) };
+    let subject = Subject { segments, array, times, is_of_levels: false, onset: Some(onset(event)) };
     let Drawn { mut figure, times, picks, unreadable } = draw(title(event), &subject, &options)?;
+    let across = |time: Timestamp| time.since(times.start) / times.end.since(times.start);
     let mark = |pick: &Value| {
         let (time, channel): (Timestamp, _) = (pick["time"].as_str()?.parse().ok()?, pick["channel"].as_f64()?);
         let row = (channel - picks.first as f64) / picks.every as f64 + 0.5;
-        Some(Mark::Point(time.since(times.start) / times.end.since(times.start), row / picks.count as f64))
+        Some(Mark::Point(across(time), row / picks.count as f64))
     };
     let listed = event.details.get("picks").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
-    figure.marks.extend(listed.iter().filter_map(mark));
+    figure.marks = [Mark::Moment(across(event.time))].into_iter().chain(listed.iter().filter_map(mark)).collect();
     figure.notes.push(format!("Dashes: the event's time.{}", if listed.is_empty() { "" } else { " Diamonds: picks." }));
     Ok((figure, unreadable))
 }

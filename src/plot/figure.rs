@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{
     Options, Size,
-    axis::Axis,
+    axis::{Axis, short},
     canvas::{Canvas, FAINT, INK, LINE_HEIGHT, MARK, NO_DATA, PAPER, TRACE, fitted, text_width, wrapped},
     colours::Map,
     grid::{Grid, Pool, share},
@@ -154,7 +154,7 @@ impl Figure {
         match self.shading {
             Shading::Signed => {
                 let size = |clipped: f32| pixels.quantile(1.0 - clipped).max(-pixels.quantile(clipped));
-                let size = if size(0.005) > 0.0 { size(0.005) } else { size(1e-6) };
+                let size = if size(0.01) > 0.0 { size(0.01) } else { size(1e-6) };
                 [-size, size]
             }
             Shading::Rise => [0.0, pixels.quantile(0.999).max(LEAST_RISE_DB)],
@@ -194,7 +194,11 @@ impl Figure {
                 let [last_top, last_bottom] = before.replace([top, bottom]).unwrap_or([top, bottom]);
                 canvas.fill(x..x + 1, top.min(last_bottom)..bottom.max(last_top) + 1, TRACE);
             }
-            let name = fitted(&self.y.row_name(row), xs.len() / 2);
+            let mut name = fitted(&self.y.row_name(row), xs.len() / 2);
+            if common.is_none() {
+                // A low panel may have room for no tick but 0.
+                name += &format!("  (height {})", short((high - low).into()));
+            }
             canvas.fill(xs.start..xs.start + text_width(&name) + 8, panel.start..panel.start + LINE_HEIGHT, PAPER);
             canvas.text(xs.start + 4, panel.start, &name);
             canvas.fill(xs.clone(), panel.start - 1..panel.start, INK);
@@ -207,6 +211,9 @@ impl Figure {
             match *mark {
                 Mark::Moment(at) if (0.0..=1.0).contains(&at) => {
                     let x = along(xs, at);
+                    for rise in 0..6 {
+                        canvas.fill(x - rise..x + rise + 1, ys.start - 2 - rise..ys.start - 1 - rise, INK);
+                    }
                     for (step, y) in ys.clone().enumerate().filter(|(step, _)| step % 12 < 8) {
                         canvas.set(x, y, if step % 12 < 4 { MARK } else { INK });
                     }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::{
     Band, Figure, Options, Picks, Reference, Style,
     axis::{Axis, short},
-    figure::{Mark, Shading},
+    figure::Shading,
     grid::{Grid, power_over_noise},
     sweep::{Burst, Sweep, rows_within},
 };
@@ -43,7 +43,7 @@ pub(super) struct Subject<'a> {
     pub times: Range<Timestamp>,
     /// Whether the values are scores or amplitudes, and not waves.
     pub is_of_levels: bool,
-    /// The moment that is marked. What comes before it is the noise.
+    /// What comes before this is noise.
     pub onset: Option<Timestamp>,
 }
 
@@ -131,7 +131,9 @@ pub(super) fn draw(title: String, subject: &Subject, options: &Options) -> Resul
     let (mut grid, mut lines) = (grids.swap_remove(0), grids.pop());
     let (shading, quantity) = match style {
         Style::Power => to_powers(&mut grid, reference, quiet.max(1), layout),
-        Style::Peak | Style::Lines if subject.is_of_levels => (Shading::Peaks, unit(layout).into()),
+        Style::Peak | Style::Lines if subject.is_of_levels => {
+            (Shading::Peaks, to_waves(&mut grid, lines.as_mut(), false, reference, quiet.max(1), layout))
+        }
         _ => {
             let is_centred = sweep.band.is_none() && style == Style::Waveform;
             notes.extend(is_centred.then(|| "Each channel's median is taken off.".into()));
@@ -139,11 +141,12 @@ pub(super) fn draw(title: String, subject: &Subject, options: &Options) -> Resul
             (if style == Style::Peak { Shading::Peaks } else { Shading::Signed }, quantity)
         }
     };
+    let is_flat = grid.quantile(0.0) == grid.values.iter().copied().fold(f32::NAN, f32::max);
+    notes.extend((is_flat && lines.is_none()).then(|| "Every channel is constant.".into()));
     notes.splice(..0, describe(&sweep, layout, &channels, style));
     let shown: Vec<_> = sweep.picks.channels().map(|channel| (channel, channel)).collect();
-    let (x, y) = (Axis::time(times.clone()), Axis::of_channels(&layout.columns, &shown));
-    let marks = onset.map(Mark::Moment).into_iter().collect();
-    let figure = Figure { title, notes, x, y, quantity, shading, grid, lines, marks };
+    let (x, y) = (Axis::time(times.clone(), rate.seconds(1)), Axis::of_channels(&layout.columns, &shown));
+    let figure = Figure { title, notes, x, y, quantity, shading, grid, lines, marks: Vec::new() };
     Ok(Drawn { figure, times, picks: sweep.picks, unreadable })
 }
 
@@ -221,15 +224,15 @@ fn ration(sweep: &mut Sweep, is_band_given: bool) {
 fn unit(layout: &Layout) -> &str {
     match layout.columns {
         Columns::Templates(_) => "Correlation",
-        _ => layout.unit.as_deref().unwrap_or("Value"),
+        _ => layout.unit.as_deref().filter(|&unit| unit != "1").unwrap_or("Value"),
     }
 }
 
-/// Turns each RMS into a power. A channel's noise is the median of its first `quiet` columns.
+/// Turns each RMS into a power. A channel's noise is its median, or that of its first `quiet` columns if that is less.
 fn to_powers(grid: &mut Grid, reference: Reference, quiet: usize, layout: &Layout) -> (Shading, String) {
     for row in grid.rows_mut() {
         let median = |part: &[f32]| quantile(part.iter().copied().filter(|&rms| rms > 0.0), 0.5);
-        let noise = [&row[..quiet], row].map(median).into_iter().find(|noise| !noise.is_nan()).unwrap_or(f32::NAN);
+        let noise = median(&row[..quiet]).min(median(row));
         let noise = if reference == Reference::Channel { noise } else { 1.0 };
         row.iter_mut().for_each(|value| *value = power_over_noise(*value, noise));
     }
@@ -264,7 +267,10 @@ fn to_waves(
 
 fn describe(sweep: &Sweep, layout: &Layout, channels: &Range<usize>, style: Style) -> Vec<String> {
     let column_s = sweep.times.end.since(sweep.times.start) / sweep.columns as f64;
-    let mut notes = vec![format!("{layout}.")];
+    let mut notes = vec![match layout.columns {
+        Columns::Templates(_) => format!("{} templates at {}.", layout.width(), layout.rate),
+        _ => format!("{layout}."),
+    }];
     if channels.len() < layout.width() {
         notes.push(format!("Channels {} to {}.", channels.start, channels.end - 1));
     }

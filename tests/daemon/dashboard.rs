@@ -99,6 +99,7 @@ fn files_fill_the_waterfall_and_a_picture_outlasts_its_data_and_the_daemon() {
 
     fs::remove_file(site.path(&files[0])).unwrap();
     let daemon = Daemon::start(&site);
+    assert_eq!(get(&daemon, "/live")["file_s"], 60.0);
     assert_eq!(get(&daemon, "/events")["events"][0]["id"], id);
     assert_eq!(picture(&daemon, id), drawn);
 }

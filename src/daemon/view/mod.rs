@@ -21,8 +21,8 @@ use crate::{
     signal::{Block, Clock, Event},
 };
 
-/// The blocks that may wait for the view.
-const QUEUE_BYTES: usize = 64 << 20;
+/// The blocks that may wait for the view. Light stages can take in a file faster than its one thread does.
+const QUEUE_BYTES: usize = 256 << 20;
 
 /// What the live stages took in and showed in one step.
 pub struct Step {

@@ -49,7 +49,7 @@ function tiles(status, ageS, lateS) {
   const age = ageS === null ? "–" : ageS < -1 ? `−${duration(-ageS)}` : duration(Math.max(0, ageS));
   const percent = load === null ? "–" : load < 0.01 ? "< 1%" : `${Math.round(100 * load)}%`;
   const waiting = outbox.filter(([, depth]) => depth > 0);
-  const endpoints = outbox.length === 1 ? "1 endpoint" : `${outbox.length} endpoints`;
+  const endpoints = ["no endpoint", "1 endpoint"][outbox.length] ?? `${outbox.length} endpoints`;
   const queued = waiting.reduce((sum, [, depth]) => sum + depth, 0);
   return [
     ["Data age", age, newest, troubles.data ? "bad" : Math.abs(ageS) > 2 * lateS && "warn"],

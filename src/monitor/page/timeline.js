@@ -11,6 +11,7 @@ const rgb = (parts) => `rgb(${parts.join(" ")})`;
 
 export class Timeline {
   #image = document.createElement("canvas");
+  #stretched = document.createElement("canvas");
   #columns = new Map();
   /** For each detector's name, its points by column and its elements. */
   #functions = new Map();
@@ -111,9 +112,13 @@ export class Timeline {
       for (let row = 0; row < height; row++) pixels[row * width + x] = colours[letters.charCodeAt(row) - LOWEST] ?? gap;
     }
     Object.assign(this.#image, { width, height }).getContext("2d").putImageData(image, 0, 0);
-    // Unsmoothed, a picture that is made smaller would lose whole columns or channels.
-    view.pen.imageSmoothingEnabled = view.width * devicePixelRatio < width || (view.height * devicePixelRatio < height);
-    view.pen.drawImage(this.#image, view.left, view.top, view.width, view.height);
+    // Each axis is smoothed only where it shrinks, and would otherwise lose whole columns or channels.
+    const across = Math.round(view.width * devicePixelRatio);
+    const pen = Object.assign(this.#stretched, { width: across, height }).getContext("2d");
+    Object.assign(pen, { imageSmoothingEnabled: across < width, imageSmoothingQuality: "high" });
+    pen.drawImage(this.#image, 0, 0, across, height);
+    view.pen.imageSmoothingEnabled = view.height * devicePixelRatio < height;
+    view.pen.drawImage(this.#stretched, view.left, view.top, view.width, view.height);
   }
 
   #drawColourBar(view) {
@@ -161,7 +166,7 @@ export class Timeline {
   #caption() {
     if (!this.view) return;
     const [x, y] = this.#pointer ?? [-1, -1];
-    let words = `Power from ${this.places.band}, over each channel's noise. Grey: no data.`;
+    let words = `Power over noise, ${this.places.band}. Grey: no data.`;
     if (x >= 0 && x < 1 && y >= 0 && y < 1) {
       const { colours, top_db: top } = this.program;
       const row = Math.floor(y * this.places.count);
