@@ -4,22 +4,27 @@ use std::{fs, io::Write, net::TcpListener, thread};
 
 use serde_json::Value;
 
-use crate::{rig::*, support::command::Site};
+use crate::{
+    rig::*,
+    support::command::{Site, wait_for},
+};
 
 #[test]
-fn it_tells_the_health() {
+fn it_tells_health_and_the_latest_events() {
     let site = site(&[SOCKET, MONITOR, "[array]\nname = \"north\\u001b[2J\"\n", STAGES]);
     let daemon = Daemon::start(&site);
     let status = |words: &str| site.run(&format!("status {} {words}", daemon.address()));
     let printed = status("").exits(0).stdout;
-    assert!(printed.contains(": healthy") && !printed.contains('\u{1b}'), "{printed}");
+    assert!(printed.contains(": healthy") && printed.contains("No events") && !printed.contains('\u{1b}'), "{printed}");
 
     send(&site, packets(&data(100, &[20, 30, 40, 50, 60, 70, 80]), 0..100));
     daemon.wait_until(100);
+    wait_for("the last event", || status("").stdout.contains("2023-11-14 23:01:20.2 UTC"));
     let printed = status("").exits(0).stdout;
-    assert!(printed.contains("20 of 20 live"), "{printed}");
+    assert!(printed.contains("20 of 20 live") && printed.matches("score").count() == 5, "{printed}");
     let json: Value = serde_json::from_str(&status("--json").exits(0).stdout).unwrap();
     assert!(json["healthy"] == true && json["channels"] == 20, "{json}");
+    assert!(json["latest_events"][4]["time"].as_str().unwrap().starts_with("2023-11-14T23:00:40"), "{json}");
 
     site.run("status site.toml").fails_with(&["choose its port"]);
     let config = fs::read_to_string(site.path("site.toml")).unwrap().replace("127.0.0.1:0", daemon.address());

@@ -8,6 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use ureq::{Agent, http::Uri};
 
 use crate::{
@@ -81,9 +82,9 @@ impl Client {
 
     /// The newest first.
     pub fn latest_events(&self) -> Result<Vec<Event>> {
-        let mut events: Vec<Event> = self.get("/events")?;
-        events.truncate(LATEST_EVENTS);
-        Ok(events)
+        let page: Value = self.get("/events")?;
+        let listed = page["events"].as_array().context("it is no list of events")?.iter().take(LATEST_EVENTS);
+        listed.filter_map(|summary| summary["id"].as_str()).map(|id| self.get(&format!("/events/{id}"))).collect()
     }
 
     fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
