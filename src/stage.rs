@@ -43,7 +43,9 @@
 
 #[doc(inline)]
 pub use crate::{
-    engine::{Edge, Ghost, Input, KeyError, LANES, Lanes, Output, Plan, Planner, Series, Settings, Stage, Strip},
+    engine::{
+        Edge, Ghost, Input, KeyError, LANES, Lanes, Output, Plan, Planner, RowMajor, Series, Settings, Stage, Strip,
+    },
     signal::{Columns, Detection, Hertz, Layout, Rate, Rows, Seconds, Timestamp},
     stages::Registry,
 };

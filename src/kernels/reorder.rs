@@ -106,7 +106,12 @@ pub fn convert<const FROM: usize, const TO: usize>(
     out: &mut [u8],
     convert: impl Fn([u8; FROM]) -> [u8; TO],
 ) {
-    dispatch!(Level::new(), simd => convert_on(simd, stored.as_chunks().0, out.as_chunks_mut().0, &convert));
+    convert_each(stored.as_chunks().0, out.as_chunks_mut().0, convert);
+}
+
+/// Sets each element of `out` to `convert` of one of `stored`, vectorised.
+pub fn convert_each<A: Copy, B>(stored: &[A], out: &mut [B], convert: impl Fn(A) -> B) {
+    dispatch!(Level::new(), simd => convert_on(simd, stored, out, &convert));
 }
 
 #[simd]

@@ -1,9 +1,6 @@
 //! Computes one chunk. Cells are read in place; only those near the array's edges get a padded copy.
 
-use std::{
-    array::from_fn,
-    ops::{Deref, Range},
-};
+use std::{array::from_fn, ops::Range};
 
 use anyhow::Result;
 use ndarray::{ArrayD, ArrayViewD, ArrayViewMutD, Axis, Slice};
@@ -14,9 +11,7 @@ use super::{
 };
 use crate::kernels::stencil::cells::{Stencil, sweep};
 
-/// The cells of a part, the last axis varying fastest.
-pub type Values<T> = Box<dyn Deref<Target = [T]>>;
-type Read<'a, T, const N: usize> = &'a (dyn Fn(&Part<N>) -> Result<Values<T>> + Sync);
+type Read<'a, T, const N: usize> = &'a (dyn Fn(&Part<N>) -> Result<Vec<T>> + Sync);
 
 /// The part of the input that is in memory.
 pub struct Held<'a, T, const N: usize> {

@@ -48,10 +48,18 @@ impl Line {
 
     /// Those of `outputs` that read beyond the array's start, those that stay inside, and the rest. None is empty.
     pub fn zones(&self, outputs: &Range<usize>) -> Vec<Range<usize>> {
-        let from = |input: usize| input.saturating_sub(self.first).div_ceil(self.reach.stride);
-        let start = from(self.reach.before).clamp(outputs.start, outputs.end);
-        let end = from(self.inputs.saturating_sub(self.reach.after)).clamp(start, outputs.end);
+        let start = self.outputs_before(self.reach.before).clamp(outputs.start, outputs.end);
+        let end = self.outputs_within(self.inputs).clamp(start, outputs.end);
         [outputs.start..start, start..end, end..outputs.end].into_iter().filter(|zone| !zone.is_empty()).collect()
+    }
+
+    /// How many outputs read nothing from `input` on.
+    pub fn outputs_within(&self, input: usize) -> usize {
+        self.outputs_before(input.saturating_sub(self.reach.after))
+    }
+
+    fn outputs_before(&self, input: usize) -> usize {
+        input.saturating_sub(self.first).div_ceil(self.reach.stride)
     }
 
     fn footprint_length(&self, outputs: usize) -> usize {
@@ -96,11 +104,12 @@ impl<const N: usize> Grid<N> {
 
     /// The outputs in a chunk, given the bytes of an input and of an output cell, and the `tile` of inputs that can
     /// only be read together. It takes about `wanted` bytes, more if ghosts and tiles would otherwise be read too
-    /// often, and never over `budget`.
+    /// often or fewer than `run` outputs would be contiguous, and never over `budget`.
     pub fn chunk_size(
         &self,
         cell_bytes: [usize; 2],
         tile: [usize; N],
+        run: usize,
         wanted: usize,
         budget: usize,
     ) -> Result<[usize; N]> {
@@ -118,8 +127,11 @@ impl<const N: usize> Grid<N> {
         let mut size = self.output_shape().map(|outputs| outputs.max(1));
         // Outer axes are cut first, which keeps lines long and reads contiguous.
         for (axis, Line { reach, .. }) in self.0.iter().enumerate() {
-            let least = if ghosts[axis] == 0 { tile[axis] } else { GHOSTS_PER_CHUNK * ghosts[axis].max(tile[axis]) };
-            let fitting = (size[axis] / bytes(&size).div_ceil(wanted)).max(least.div_ceil(reach.stride));
+            // Along the first axis, a tile that chunks share is carried from one to the next.
+            let shared = if ghosts[axis] == 0 || axis == 0 { ghosts[axis] } else { ghosts[axis].max(tile[axis]) };
+            let least = (GHOSTS_PER_CHUNK * shared).max(tile[axis]).div_ceil(reach.stride);
+            let contiguous = run.div_ceil(size[axis + 1..].iter().copied().fold(1, usize::saturating_mul));
+            let fitting = (size[axis] / (bytes(&size) / wanted).max(1)).max(least).max(contiguous);
             size[axis] = size[axis].min(fitting.next_multiple_of(tile[axis].div_ceil(reach.stride)));
         }
         while bytes(&size) > budget {

@@ -8,6 +8,7 @@
 //! # anyhow::Ok(())
 //! ```
 
+mod band;
 mod chunk;
 mod grid;
 mod number;
@@ -17,6 +18,7 @@ mod writer;
 use std::{ops::RangeInclusive, path::Path};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use band::Band;
 use bytemuck::Zeroable;
 use chunk::Held;
 use grid::{Grid, Part};
@@ -38,8 +40,11 @@ use crate::{
 const DEFAULT_MEMORY: usize = 1 << 30;
 /// A chunk of this size stays in cache from its reading to its writing.
 const CHUNK_BYTES: usize = 2 << 20;
-/// A chunk of this size is worth a message to another rank.
-const RANK_CHUNK_BYTES: usize = 64 << 20;
+/// A call to write costs little beside this many bytes.
+const RUN_BYTES: usize = 32 << 10;
+/// A thread takes this many consecutive chunks at a time: fewer only if others would be idle, more if all get several.
+const BAND_CHUNKS: RangeInclusive<usize> = 8..=32;
+const BANDS_PER_THREAD: usize = 4;
 
 /// What a cell sees beyond the ends of an axis. The examples extend `a b c`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -115,7 +120,7 @@ impl<T: Copy + Send + Sync, const N: usize> Transform<T, N> {
         let is_contiguous = output.is_empty() || shape[N - 1] == 1 || output.strides()[N - 1] == 1;
         ensure!(is_contiguous, "the output's last axis is not contiguous; give an array in standard layout");
         let budget = self.memory / rayon::current_num_threads();
-        let size = grid.chunk_size([2 * size_of::<T>(), 0], [1; N], CHUNK_BYTES, budget)?;
+        let size = grid.chunk_size([2 * size_of::<T>(), 0], [1; N], 1, CHUNK_BYTES, budget)?;
         let held = Held { values: input.view().into_dyn(), origin: [0; N], rest: None };
         let chunks = grid::split(output.into_dyn(), size);
         chunks.into_par_iter().try_for_each(|(part, out)| held.compute(&grid, self.edges, &part, out, &cell))
@@ -143,9 +148,12 @@ impl<T: Copy + Send + Sync, const N: usize> Transform<T, N> {
 
         let reader = Reader::<T, N>::open(input_path, input.1).with_context(reading)?;
         let grid = Grid::new(self, &reader.shape)?;
-        let wanted = if crew.ranks() == 1 { CHUNK_BYTES } else { RANK_CHUNK_BYTES };
         let cell_bytes = [reader.cell_bytes() + size_of::<T>(), size_of::<U>()];
-        let size = grid.chunk_size(cell_bytes, reader.tile, wanted, self.memory / crew.threads())?;
+        let (run, budget) = (RUN_BYTES / size_of::<U>().max(1), self.memory / crew.threads());
+        let size = grid.chunk_size(cell_bytes, reader.tile, run, CHUNK_BYTES, budget)?;
+        let share = grid::chunks(grid.output_shape(), size).len().div_ceil(crew.ranks() * crew.threads());
+        let mut band = size;
+        band[0] *= (share / BANDS_PER_THREAD).clamp(*BAND_CHUNKS.start(), *BAND_CHUNKS.end()).min(share.max(1));
         let mut unfinished = None;
         let writer = crew.share(|| {
             let (writer, file) =
@@ -154,18 +162,24 @@ impl<T: Copy + Send + Sync, const N: usize> Transform<T, N> {
             Ok(writer)
         })?;
 
-        let read = |part: &Part<N>| reader.read(part).with_context(reading);
-        let work = |part: Vec<_>| {
-            let part: Part<N> = part.try_into().expect("all ranks have the same axes");
-            let inside = grid.inputs_inside(&part);
-            let (values, mut results) = (read(&inside)?, Buffer::<U>::dirty(grid::cells(&part)));
-            let values = ndarray::ArrayView::from_shape(&grid::lengths(&inside)[..], &values[..])?;
-            let held = Held { values, origin: inside.map(|range| range.start), rest: Some(&read) };
-            let out = ArrayViewMut::from_shape(&grid::lengths(&part)[..], &mut results[..])?;
-            held.compute(&grid, self.edges, &part, out, &cell)?;
-            writer.write(&part, &results).with_context(writing)
+        let read = |part: &Part<N>| {
+            let mut values = bytemuck::zeroed_vec(grid::cells(part));
+            reader.read(part, &mut values).map(|()| values).with_context(reading)
         };
-        crew.run(grid::chunks(grid.output_shape(), size).map(Vec::from), crew.threads(), work, |_, ()| Ok(()))?;
+        let work = |outputs: Vec<_>| {
+            let mut band =
+                Band::new(&grid, &reader, outputs.try_into().expect("all ranks have the same axes"), size[0]);
+            while let Some(part) = band.advance().with_context(reading)? {
+                let values = ndarray::ArrayView::from_shape(&grid::lengths(&band.held)[..], &band.values[..])?;
+                let held = Held { values, origin: band.held.clone().map(|range| range.start), rest: Some(&read) };
+                let mut results = Buffer::<U>::dirty(grid::cells(&part));
+                let out = ArrayViewMut::from_shape(&grid::lengths(&part)[..], &mut results[..])?;
+                held.compute(&grid, self.edges, &part, out, &cell)?;
+                writer.write(&part, &results).with_context(writing)?;
+            }
+            Ok(())
+        };
+        crew.run(grid::chunks(grid.output_shape(), band).map(Vec::from), crew.threads(), work, |_, ()| Ok(()))?;
         crew.share(|| unfinished.map_or(Ok(()), |file| file.persist_noclobber(output_path)).with_context(writing))
     }
 }

@@ -9,7 +9,6 @@ use ndarray::{ArrayViewMut2, IxDyn};
 
 use super::{
     Number,
-    chunk::Values,
     grid::{Part, cells},
 };
 use crate::{
@@ -17,10 +16,11 @@ use crate::{
         ArraySettings,
         h5::{Container, Stored, has_signature},
     },
+    kernels::reorder::convert_each,
     signal::Buffer,
 };
 
-type Decode<T, const N: usize> = fn(&Stored, &Part<N>) -> Result<Buffer<T>>;
+type Decode<T, const N: usize> = fn(&Stored, &Part<N>, &mut [T]) -> Result<()>;
 
 pub struct Reader<T, const N: usize> {
     pub shape: [usize; N],
@@ -65,32 +65,38 @@ impl<T: Number, const N: usize> Reader<T, N> {
         self.stored_bytes + size_of::<T>()
     }
 
-    pub fn read(&self, part: &Part<N>) -> Result<Values<T>> {
+    /// Fills `out` with the cells of a part, the last axis varying fastest.
+    pub fn read(&self, part: &Part<N>, out: &mut [T]) -> Result<()> {
         if let Some((stored, decode)) = &self.direct {
-            return Ok(Box::new(decode(stored, part)?));
+            return decode(stored, part, out);
         }
         let selection = Hyperslab::from(Vec::from_iter(part.iter().cloned().map(SliceOrIndex::from)));
-        Ok(Box::new(self.dataset.read_slice::<T, _, IxDyn>(selection)?.into_raw_vec_and_offset().0))
+        out.copy_from_slice(&self.dataset.read_slice::<T, _, IxDyn>(selection)?.into_raw_vec_and_offset().0);
+        Ok(())
     }
 }
 
-fn read_stored<S: Pod, const N: usize>(stored: &Stored, part: &Part<N>) -> Result<Buffer<S>> {
+fn read_stored<S: Pod, const N: usize>(stored: &Stored, part: &Part<N>, values: &mut [S]) -> Result<()> {
     let (pages, lines, elements): (Range<usize>, _, _) = match &part[..] {
         [lines, elements] => (0..1, lines, elements),
         [pages, lines, elements] => (pages.clone(), lines, elements),
         _ => unreachable!("other datasets are read by the library"),
     };
-    let mut values = Buffer::<S>::dirty(cells(part));
     for (page, out) in pages.zip(values.chunks_mut(lines.len() * elements.len())) {
         let out =
             ArrayViewMut2::from_shape((lines.len(), elements.len() * size_of::<S>()), bytemuck::cast_slice_mut(out))?;
         stored.page(page, 0..stored.shape[1]).store.fill(lines.clone(), elements.clone(), out)?;
     }
-    Ok(values)
+    Ok(())
 }
 
-fn read_converted<S: Pod + Into<f64>, T: Number, const N: usize>(stored: &Stored, part: &Part<N>) -> Result<Buffer<T>> {
-    let (read, mut values) = (read_stored::<S, N>(stored, part)?, Buffer::dirty(cells(part)));
-    values.iter_mut().zip(read.iter()).for_each(|(value, &read)| *value = T::from_f64(read.into()));
-    Ok(values)
+fn read_converted<S: Pod + Into<f64>, T: Number, const N: usize>(
+    stored: &Stored,
+    part: &Part<N>,
+    out: &mut [T],
+) -> Result<()> {
+    let mut read = Buffer::<S>::dirty(cells(part));
+    read_stored(stored, part, &mut read)?;
+    convert_each(&read, out, |value| T::from_f64(value.into()));
+    Ok(())
 }

@@ -116,6 +116,21 @@ fn arrays_and_files_of_any_rank_match_a_plain_loop() {
 }
 
 #[test]
+fn a_large_compressed_file_gives_what_its_array_does() {
+    let (mut rng, folder) = (rng(5), tempfile::tempdir().unwrap());
+    let input = Array2::from_shape_simple_fn((9000, 300), || rng.i16(..));
+    for (number, edges) in EDGES.into_iter().enumerate() {
+        let [from, to] = ["in", "out"].map(|name| folder.path().join(format!("{name}{number}.h5")));
+        let tile = [rng.usize(1..700), rng.usize(100..=300)];
+        create(&from).new_dataset_builder().chunk(tile).deflate(0).with_data(&input).create("x").unwrap();
+        let transform = Transform::new([-3..=20, -1..=0], edges).stride([rng.usize(1..4), 1]);
+        let cell = |x: &Stencil<f64, 2>| x[[-3, 0]] - 2.0 * x[[20, -1]];
+        transform.apply_to_file((&from, "x"), (&to, "y"), cell).unwrap();
+        assert!(read(&to, "y") == transform.apply(&input.mapv(f64::from), cell).unwrap().into_dyn(), "{edges:?}");
+    }
+}
+
+#[test]
 fn a_vector_result_adds_an_axis_to_the_file() {
     let folder = tempfile::tempdir().unwrap();
     let [from, to] = ["in.h5", "out.h5"].map(|name| folder.path().join(name));
