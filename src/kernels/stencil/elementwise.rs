@@ -58,11 +58,18 @@ pub struct Target<'a> {
     pub pitch: usize,
     /// Results get NaN for an infinity, and their memory is not in cache yet.
     pub is_result: bool,
+    /// Memory to fetch into the cache meanwhile.
+    pub upcoming: &'a [u8],
 }
 
 impl<'a> From<&'a mut [f32]> for Target<'a> {
     fn from(line: &'a mut [f32]) -> Self {
-        Self { lines: ndarray::aview_mut1(line).insert_axis(ndarray::Axis(0)), pitch: 0, is_result: false }
+        Self {
+            lines: ndarray::aview_mut1(line).insert_axis(ndarray::Axis(0)),
+            pitch: 0,
+            is_result: false,
+            upcoming: &[],
+        }
     }
 }
 
@@ -70,11 +77,13 @@ impl<'a> From<&'a mut [f32]> for Target<'a> {
 fn fill<S: Simd, const N: usize>(
     simd: S,
     arguments: [&[f32]; N],
-    Target { mut lines, pitch, is_result }: Target,
+    Target { mut lines, pitch, is_result, upcoming }: Target,
     function: impl Fn([f32x16<S>; N]) -> f32x16<S>,
 ) {
     let (length, ahead) = (lines.ncols(), distance_ahead(lines.ncols(), lines.strides()[0].unsigned_abs()));
     let last = length.checked_sub(LANES).expect("a line holds a vector");
+    let (mut fetched, fetch_step) =
+        (upcoming.as_ptr(), upcoming.len().div_ceil(lines.nrows() * length.div_ceil(LANES)));
     for (row, line) in lines.outer_iter_mut().enumerate() {
         let (line, mut own) = (&mut line.into_slice().expect("a line is contiguous")[..length], arguments);
         for values in &mut own {
@@ -87,6 +96,10 @@ fn fill<S: Simd, const N: usize>(
                 *value = vector_at(simd, own, at, last);
             }
             let mut result = function(values);
+            if fetch_step > 0 {
+                prefetch(fetched);
+                fetched = fetched.wrapping_add(fetch_step);
+            }
             if is_result {
                 prefetch(line.as_ptr().wrapping_add(at + ahead));
                 result = finite(result);

@@ -96,6 +96,8 @@ pub struct Program {
     extra: [usize; 2],
     /// A range in time runs down whole vectors of channels.
     pitch_multiple: usize,
+    /// The steps that are not loads.
+    passes: usize,
 }
 
 impl Program {
@@ -122,7 +124,8 @@ impl Program {
         let extra = [CHANNELS, TIME].map(|axis| steps.iter().map(|step| row_count(&step.area[axis]) - 1).max());
         let runs_down = steps.iter().any(|step| matches!(step.operation, Operation::AlongTime { .. }));
         let (extra, pitch_multiple) = (extra.map(Option::unwrap_or_default), if runs_down { LANES } else { 1 });
-        Self { steps, result, targets, extra_rows, extra, pitch_multiple }
+        let passes = steps.iter().filter(|step| step.operation != Operation::Load).count();
+        Self { steps, result, targets, extra_rows, extra, pitch_multiple, passes }
     }
 
     /// The most channels and rows that any step makes besides a tile's.
@@ -168,12 +171,14 @@ pub struct Machine<'a> {
 
 impl Machine<'_> {
     /// Fills `results` with every `stride`-th channel and row from `corner` on, and NaN for what is not finite. `load`
-    /// copies an area of the input to lines of some pitch.
+    /// copies an area of the input to lines of some pitch. The arithmetic hides the wait for `upcoming`, which a later
+    /// tile will load.
     pub fn run(
         &mut self,
         corner: [i64; 2],
         stride: [usize; 2],
         load: impl Fn(Area, usize, &mut [f32]),
+        upcoming: &[u8],
         mut results: ArrayViewMut2<f32>,
     ) {
         let tile = [(CHANNELS, results.ncols()), (TIME, results.nrows())]
@@ -184,6 +189,8 @@ impl Machine<'_> {
             let [channel, row] = [CHANNELS, TIME].map(|axis| (at[axis] - steps[step].area[axis].start) as usize);
             self.starts[targets[step]] + row * pitch + channel
         };
+        let mut shares = upcoming.chunks(upcoming.len().div_ceil(self.program.passes.max(1)).max(1));
+        let mut upcoming = || shares.next().unwrap_or_default();
         for (index, (step, &target)) in steps.iter().zip(targets).enumerate() {
             let mut area = [CHANNELS, TIME]
                 .map(|axis| tile[axis].start + step.area[axis].start..tile[axis].end + step.area[axis].end - 1);
@@ -213,16 +220,19 @@ impl Machine<'_> {
                     if pitch == channels && results.is_standard_layout() {
                         results.merge_axes(Axis(0), Axis(1));
                     }
-                    return step.operation.apply(arguments, Target { lines: results, pitch, is_result: true });
+                    return step.operation.apply(
+                        arguments,
+                        Target { lines: results.view_mut(), pitch, is_result: true, upcoming: upcoming() },
+                    );
                 }
                 _ if is_narrow => {
                     let lines = ArrayViewMut2::from_shape((rows, channels.max(LANES)).strides((pitch, 1)), out);
                     let lines = lines.expect("a register holds its lines");
-                    step.operation.apply(arguments, Target { lines, pitch, is_result: false });
+                    step.operation.apply(arguments, Target { lines, pitch, is_result: false, upcoming: upcoming() });
                 }
                 _ => {
                     let length = ((rows - 1) * pitch + channels).next_multiple_of(LANES);
-                    step.operation.apply(arguments, (&mut out[..length]).into());
+                    step.operation.apply(arguments, Target { upcoming: upcoming(), ..(&mut out[..length]).into() });
                 }
             }
         }

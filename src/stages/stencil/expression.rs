@@ -19,7 +19,7 @@ use crate::{
         },
     },
     require,
-    signal::{Layout, Seconds, row_count},
+    signal::{Layout, Rows, Seconds, row_count},
 };
 
 /// All registers together hold about this many samples, which fit the second-level cache.
@@ -33,6 +33,8 @@ const LEAST_TILE_ROWS: usize = 8;
 const LEAST_TILE_CHANNELS: usize = 64;
 /// With a range in time from this length, a call waits for a whole tile.
 const LONG_RANGE_ROWS: usize = 32;
+/// No more than this is fetched ahead, or it would leave the cache again.
+const UPCOMING_BYTES: usize = 256 << 10;
 /// The samples that are worth waking another thread for.
 const JOB_SAMPLES: usize = 1 << 15;
 /// Live, a call waits for this share of the longest range, which bounds the work that it repeats.
@@ -70,7 +72,7 @@ impl Expression {
             "expression",
             "it holds over 1 GiB of intermediate values; shorten its ranges, or split it into several stages"
         );
-        Ok((Evaluating { program: program.into(), tile, stride }, ghost))
+        Ok((Evaluating { program: program.into(), tile, stride, lookahead: ghost.after }, ghost))
     }
 }
 
@@ -124,11 +126,12 @@ struct Evaluating {
     /// The most channels and rows that one run of the program computes, before the stride drops some.
     tile: [usize; 2],
     stride: [usize; 2],
+    lookahead: usize,
 }
 
 impl Stage for Evaluating {
     fn process(&mut self, inputs: &[Input], output: &mut Output) -> Result<()> {
-        let (&mut Self { ref program, tile, stride }, input, rows) = (self, &inputs[0], output.rows());
+        let (&mut Self { ref program, tile, stride, lookahead }, input, rows) = (self, &inputs[0], output.rows());
         let kept = [CHANNELS, TIME].map(|axis| tile[axis].div_ceil(stride[axis]));
         let shape = (row_count(&rows), input.width().div_ceil(stride[CHANNELS]));
         let bands =
@@ -136,19 +139,32 @@ impl Stage for Evaluating {
         let mut tiles = Vec::new();
         for (row, band) in rows.step_by(kept[TIME]).zip(bands) {
             let parts = band.into_axis_chunks_iter_mut(Axis(1), kept[CHANNELS]);
-            tiles.extend((0..).step_by(kept[CHANNELS]).zip(parts).map(|(channel, out)| ([channel, row], out)));
+            let unread = (row + kept[TIME] as i64) * stride[TIME] as i64 + lookahead as i64;
+            let upcoming = stored_bytes(input, unread..unread + tile[TIME] as i64);
+            let mut shares = upcoming.chunks(upcoming.len().div_ceil(parts.len()).max(1));
+            for (channel, out) in (0..).step_by(kept[CHANNELS]).zip(parts) {
+                tiles.push(([channel, row], shares.next().unwrap_or_default(), out));
+            }
         }
         let largest = [tile[CHANNELS], tile[TIME].min((shape.0 - 1) * stride[TIME] + 1)];
         let samples = largest[CHANNELS] * (largest[TIME] + program.extra()[TIME]);
         tiles.into_par_iter().with_min_len(JOB_SAMPLES.div_ceil(samples)).for_each_init(
             || program.machine(largest),
-            |machine, (corner, out)| {
+            |machine, (corner, upcoming, out)| {
                 let corner = [CHANNELS, TIME].map(|axis| corner[axis] * stride[axis] as i64);
-                machine.run(corner, stride, |area, pitch, out| load(input, area, pitch, out), out);
+                machine.run(corner, stride, |area, pitch, out| load(input, area, pitch, out), upcoming, out);
             },
         );
         Ok(())
     }
+}
+
+/// The memory of the first of `rows` that lie together, if that is worth fetching ahead.
+fn stored_bytes<'a>(input: &Input<'a>, rows: Rows) -> &'a [u8] {
+    let bytes = input.blocks(rows.clone()).next().map(|(first, block)| {
+        block.row_bytes((rows.start - first).max(0) as usize..block.rows().min((rows.end - first) as usize))
+    });
+    bytes.filter(|bytes| bytes.len() <= UPCOMING_BYTES).unwrap_or_default()
 }
 
 /// Fills lines `pitch` apart. Columns beyond either end of the array repeat the one at that end.
