@@ -239,6 +239,14 @@ fn the_ghost_zone_is_derived() {
 }
 
 #[test]
+fn long_ranges_on_a_wide_array_take_little_memory() {
+    for (expression, megabytes) in [("rms(x[0, -100000..0])", 50), ("mean(x[-50..50, -30000..0])", 200)] {
+        let bytes = plan(&stage(expression), 100.0, 2000, Mode::Batch).unwrap().nodes[0].plan.state_bytes;
+        assert!(bytes < megabytes << 20, "{expression}: {bytes}");
+    }
+}
+
+#[test]
 fn errors_point_at_the_place() {
     for (expression, place, words) in [
         ("x[0,1] + sqr(x)", "sqr", "did you mean `sqrt`"),

@@ -42,6 +42,8 @@ const LIVE_SHARE: usize = 256;
 /// From this stride on, it is faster to compute each output apart than to compute all rows and drop most.
 const SPARSE_STRIDE: usize = 32;
 const MAX_STRIDE: usize = 1_000_000;
+/// Tiles of long ranges in time are narrowed until the registers fit this.
+const ROOMY_REGISTER_BYTES: usize = 16 << 20;
 const MAX_REGISTER_BYTES: usize = 1 << 30;
 
 /// Computes an expression of each sample's neighbours.
@@ -85,10 +87,13 @@ fn tile(program: &Program, stride: [usize; 2], width: usize) -> [usize; 2] {
         false => (SHARED_PER_TILE * extra[TIME]).clamp(LEAST_TILE_ROWS, LONG_TILE_ROWS.max(extra[TIME])),
     };
     let widest = (samples / (rows + extra[TIME])).max(SHARED_PER_TILE * extra[CHANNELS]).max(LEAST_TILE_CHANNELS);
-    let channels = match is_sparse[CHANNELS] {
+    let mut channels = match is_sparse[CHANNELS] {
         true => 1,
         false => width.div_ceil((width / widest).max(1)).next_multiple_of(LANES).min(width),
     };
+    while channels > LANES.max(extra[CHANNELS] / 2) && program.bytes([channels, rows]) > ROOMY_REGISTER_BYTES {
+        channels = (channels / 2).next_multiple_of(LANES);
+    }
     [channels, if is_sparse[TIME] { 1 } else { rows.max(samples / (channels + extra[CHANNELS])) }]
 }
 
