@@ -41,6 +41,7 @@ impl WriteBehind {
             return Ok(());
         }
         self.unannounced = 0;
+        release(&self.file)?;
         let (steps, _) = match &self.syncing {
             Some(syncing) => syncing,
             None => {
@@ -48,7 +49,7 @@ impl WriteBehind {
                 let work = move || {
                     announced.iter().try_for_each(|()| {
                         announced.try_iter().for_each(drop);
-                        sync(&file)
+                        file.sync_data().and_then(|()| release(&file))
                     })
                 };
                 self.syncing.insert((steps, thread::Builder::new().name("sync".into()).spawn(work)?))
@@ -66,12 +67,11 @@ impl WriteBehind {
     }
 }
 
-fn sync(file: &File) -> io::Result<()> {
+/// Has the disk begin on what is new, and frees the pages that it has finished for the next rows.
+fn release(file: &File) -> io::Result<()> {
     // The end stays in the cache, as the next write shares a page with it.
-    let settled = file.metadata()?.len().saturating_sub(STEP_BYTES as u64 / 2);
-    file.sync_data()?;
-    if let Some(length) = NonZeroU64::new(settled) {
-        // Advice may be refused. Taken, it frees these pages for the next rows.
+    if let Some(length) = NonZeroU64::new(file.metadata()?.len().saturating_sub(STEP_BYTES as u64 / 2)) {
+        // Advice may be refused.
         let _ = rustix::fs::fadvise(file, 0, Some(length), Advice::DontNeed);
     }
     Ok(())
