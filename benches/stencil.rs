@@ -183,9 +183,7 @@ fn files(storage: &str) {
         }
     };
 
-    if storage == "float32" {
-        compare("a plain copy", &|| copy(&path("in.h5"), &path("ours.h5")));
-    }
+    compare("a plain copy", &|| copy(&path("in.h5"), &path("ours.h5")));
 
     let transform = Transform::new([-1..=1, -1..=1], Edges::Clamp);
     compare("closure", &|| {
@@ -203,17 +201,23 @@ fn files(storage: &str) {
     });
 }
 
-/// The floor: all threads read and write, and compute nothing.
+/// The floor: all threads read, inflate and write as many bytes as the others do, and compute nothing.
 fn copy(from: &Path, to: &Path) {
-    const STEP: usize = 1 << 20;
+    const PLAIN_STEP: usize = 1 << 20;
+    let dataset = hdf5::File::open(from).unwrap().dataset(RAW_DATA).unwrap();
+    let (bytes, chunks) = (dataset.size() * size_of::<f32>(), dataset.num_chunks());
+    let step = chunks.map_or(PLAIN_STEP, |chunks| bytes / chunks);
+    let chunks = Vec::from_iter((0..chunks.unwrap_or(0)).map(|index| dataset.chunk_info(index).unwrap()));
     let (from, to) = (File::open(from).unwrap(), File::create(to).unwrap());
-    let bytes = from.metadata().unwrap().len();
-    fallocate(&to, FallocateFlags::empty(), 0, bytes).unwrap();
-    (0..bytes as usize).into_par_iter().step_by(STEP).for_each_init(
-        || vec![0; STEP],
-        |buffer, at| {
-            let count = from.read_at(buffer, at as u64).unwrap();
-            to.write_all_at(&buffer[..count], at as u64).unwrap();
-        },
-    );
+    fallocate(&to, FallocateFlags::empty(), 0, bytes as u64).unwrap();
+    let buffers = || (vec![0; step], vec![0; step], libdeflater::Decompressor::new());
+    (0..bytes).into_par_iter().step_by(step).for_each_init(buffers, |(stored, out, inflater), at| {
+        if let Some(chunk) = chunks.get(at / step) {
+            from.read_exact_at(&mut stored[..chunk.size as usize], chunk.addr).unwrap();
+            inflater.zlib_decompress(&stored[..chunk.size as usize], out).unwrap();
+        } else {
+            from.read_exact_at(&mut out[..step.min(bytes - at)], at as u64).unwrap();
+        }
+        to.write_all_at(&out[..step.min(bytes - at)], at as u64).unwrap();
+    });
 }
