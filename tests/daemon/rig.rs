@@ -129,10 +129,6 @@ impl Daemon {
         daemon
     }
 
-    pub fn address(&self) -> &str {
-        &self.monitor
-    }
-
     pub fn pid(&self) -> Pid {
         Pid::from_child(&self.process)
     }

@@ -13,7 +13,7 @@ use crate::{
 fn it_tells_health_and_the_latest_events() {
     let site = site(&[SOCKET, MONITOR, "[array]\nname = \"north\\u001b[2J\"\n", STAGES]);
     let daemon = Daemon::start(&site);
-    let status = |words: &str| site.run(&format!("status {} {words}", daemon.address()));
+    let status = |words: &str| site.run(&format!("status {} {words}", daemon.monitor));
     let printed = status("").exits(0).stdout;
     assert!(printed.contains(": healthy") && printed.contains("No events") && !printed.contains('\u{1b}'), "{printed}");
 
@@ -27,13 +27,13 @@ fn it_tells_health_and_the_latest_events() {
     assert!(json["latest_events"][4]["time"].as_str().unwrap().starts_with("2023-11-14T23:00:40"), "{json}");
 
     site.run("status site.toml").fails_with(&["choose its port"]);
-    let config = fs::read_to_string(site.path("site.toml")).unwrap().replace("127.0.0.1:0", daemon.address());
+    let config = fs::read_to_string(site.path("site.toml")).unwrap().replace("127.0.0.1:0", &daemon.monitor);
     site.write("fixed.toml", &config);
     site.run("status fixed.toml").exits(0);
     site.write("other.toml", config.replace("north", "south"));
     site.run("status other.toml").fails_with(&["north", "south", "its own `listen`"]);
-    site.run(&format!("status http://{}/", daemon.address())).exits(0);
-    site.run(&format!("status {}", daemon.address().split_once(':').unwrap().1)).exits(0);
+    site.run(&format!("status http://{}/", daemon.monitor)).exits(0);
+    site.run(&format!("status {}", daemon.monitor.split_once(':').unwrap().1)).exits(0);
 }
 
 #[test]
@@ -41,12 +41,12 @@ fn a_trouble_comes_with_its_remedy() {
     let site = site(&[SOCKET, MONITOR, "stale_s = 0.1\n", STAGES]);
     let daemon = Daemon::start(&site);
     daemon.wait_for_log("no data have come");
-    let printed = site.run(&format!("status {}", daemon.address())).exits(4).stdout;
+    let printed = site.run(&format!("status {}", daemon.monitor)).exits(4).stdout;
     assert!(
         ["UNHEALTHY", "no data have come", "interrogator"].iter().all(|words| printed.contains(words)),
         "{printed}"
     );
-    assert!(site.run(&format!("status {} --json", daemon.address())).exits(4).stdout.contains("\"healthy\":false"));
+    assert!(site.run(&format!("status {} --json", daemon.monitor)).exits(4).stdout.contains("\"healthy\":false"));
 }
 
 #[test]

@@ -1,9 +1,11 @@
 //! Finds a daemon's monitor, and reads from it.
 
 use std::{
+    io::ErrorKind,
     net::{Ipv4Addr, Ipv6Addr},
     path::Path,
-    time::Duration,
+    thread,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -19,6 +21,8 @@ use crate::{
 };
 
 const TIMEOUT: Duration = Duration::from_secs(5);
+/// A daemon that was started a moment ago has its port within this time.
+const STARTING: Duration = Duration::from_secs(1);
 const LATEST_EVENTS: usize = 5;
 
 pub struct Client {
@@ -97,11 +101,18 @@ impl Client {
             .timeout_global(Some(TIMEOUT))
             .build()
             .into();
-        let body = match agent
-            .get(format!("http://{address}{path}"))
-            .call()
-            .and_then(|mut answer| answer.body_mut().read_to_vec())
-        {
+        let (url, began) = (format!("http://{address}{path}"), Instant::now());
+        let answer = loop {
+            match agent.get(&url).call() {
+                Err(ureq::Error::Io(error))
+                    if error.kind() == ErrorKind::ConnectionRefused && began.elapsed() < STARTING =>
+                {
+                    thread::sleep(STARTING / 20)
+                }
+                answer => break answer,
+            }
+        };
+        let body = match answer.and_then(|mut answer| answer.body_mut().read_to_vec()) {
             Ok(body) => body,
             Err(error) => bail!(
                 "no daemon answers at {address} ({error}); see whether it runs with `systemctl status 'strainwatch@*'`, \
