@@ -10,6 +10,7 @@ use rayon::prelude::*;
 use super::window::{Store, Strips, Window};
 use crate::{
     kernels::{
+        ahead::Ahead,
         lanes::{self, LANES, Lanes},
         lines,
     },
@@ -192,6 +193,21 @@ impl<'a> Input<'a> {
         };
         let begun = blocks.map(|(first, block)| (*first, &**block)).take_while(move |(first, _)| *first < rows.end);
         begun.skip_while(move |(first, block)| first + block.rows() as i64 <= rows.start)
+    }
+
+    /// Has one column of `rows` fetched from memory before it is converted, as far as their middle block holds it.
+    pub(crate) fn ahead(&self, column: usize, rows: Rows) -> Ahead<'a> {
+        let middle = rows.start.midpoint(rows.end);
+        let found = self.blocks(middle..rows.end).next().filter(|(_, block)| block.channels.contains(&column));
+        found.map_or_else(Ahead::default, |(first, block)| {
+            let (size, shared) =
+                (block.samples.sample_type().bytes(), overlap(&rows, &(first..first + block.rows() as i64)));
+            let bytes = block.row_bytes(offsets(&shared, first));
+            Ahead::new(
+                bytes.get((column - block.channels.start) * size..).unwrap_or_default(),
+                block.channels.len() * size,
+            )
+        })
     }
 
     fn assert_held(&self, rows: &Rows) {

@@ -1,5 +1,6 @@
 //! Slices in, slices out: all SIMD and FFT code, dispatched on the CPU's features at run time.
 
+pub mod ahead;
 pub mod butterworth;
 pub mod correlation;
 pub mod detection;

@@ -32,11 +32,16 @@ fn reference(data: &Table, [window, max_lag, _]: [i64; 3], offset: usize, centre
 
 #[test]
 fn is_the_mean_of_the_best_cosines() {
-    for case in 0..48 {
+    for case in 0..72 {
         let mut rng = rng(case);
-        let step = [1, rng.i64(2..5), rng.i64(5..12), rng.i64(12..70)][case as usize % 4];
+        let step =
+            [1, rng.i64(2..5), rng.i64(5..12), rng.i64(12..70), rng.i64(6..16), rng.i64(16..40)][case as usize % 6];
         let (longest, furthest) = ([8, 70, 70][rng.usize(..3)], [4, 16][rng.usize(..2)]);
-        let shape = [rng.i64(1..longest), rng.i64(0..furthest), step];
+        let shape = match case % 6 {
+            0..4 => [rng.i64(1..longest), rng.i64(0..furthest), step],
+            // The two strips of a pair share their products, with each kind of remainder.
+            _ => [step * rng.i64(1..4) + [0, 1, rng.i64(2..step)][case as usize / 6 % 3], rng.i64(6..=step), step],
+        };
         let (width, rows) = (rng.usize(3..(6 + 4 * step as usize).min(60)), 1300);
         let (offset, data) = (rng.usize(1..width), hard_data(&mut rng, 100.0, rows, width));
         let (got, live) = (run(&keys(1.0, shape, offset), 1.0, &data).table, evidence(&data));

@@ -5,6 +5,10 @@
 
 pub mod dense;
 pub mod energies;
+mod products;
+mod ring;
+mod separate;
+mod shared;
 pub mod stepped;
 
 use fearless_simd::{Level, dispatch, f32x16, prelude::*};

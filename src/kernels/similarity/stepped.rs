@@ -1,41 +1,38 @@
 //! Similarity from one partial sum per step and lag, so an output costs a step's products whatever the window.
 //!
-//! A window is some whole steps and a remainder. The steps' sums lie in a ring, as in a
-//! [`MovingSum`](crate::kernels::moving_sum::MovingSum) of one block; the remainder is summed afresh.
+//! A window is some whole steps and a remainder. The steps' sums lie in a ring; the remainder is summed afresh.
 
-use fearless_simd::{Level, dispatch, prelude::*};
+use fearless_simd::{Level, dispatch, f32x16, prelude::*};
 use fearless_simd_macros::simd;
 
-use super::{Channels, Shape, score};
-use crate::kernels::lanes::{LANES, Lanes, prefetch};
+use super::{Channels, Shape, products::best_run, score, separate::AllLags, shared::Later};
+use crate::{
+    kernels::{ahead::Ahead, lanes::Lanes},
+    signal::Buffer,
+};
 
-/// The numbers of lags that may share the registers, and how many make it worth a pass.
-const RUNS: [usize; 6] = [13, 11, 9, 7, 3, 1];
-const BUSY_RUN: usize = 8;
-
-/// The partial sums of one strip against one neighbour.
-#[derive(Clone)]
-pub struct Sums {
+/// The partial sums of two strips against each other.
+pub struct PairSums {
     shape: Shape,
-    /// A row of lags for each whole step of the window.
-    ring: Vec<Lanes>,
-    /// For each lag, the sum of the ring's slots before `slot`.
-    newer: Vec<Lanes>,
-    slot: usize,
+    sides: Sides,
 }
 
-impl Sums {
-    /// No steps yet.
-    pub fn new(shape: Shape) -> Self {
-        let (lags, steps) = (shape.lags().next_multiple_of(run(shape)), shape.window / shape.step);
-        // Priming then fills the ring, and a call of whole windows turns it over while it is in cache.
-        let slot = if steps > 1 { lags } else { 0 };
-        Self { shape, ring: vec![Lanes::ZERO; steps * lags], newer: vec![Lanes::ZERO; lags], slot }
+/// The low strip's, and the high one's.
+enum Sides {
+    Shared([Later; 2]),
+    Separate([AllLags; 2]),
+}
+
+impl PairSums {
+    /// The sums of the [`known_rows`](Self::known_rows) of the first window. Both strips start `max_lag` rows before it.
+    pub fn primed(shape: Shape, strips: [&[Lanes]; 2]) -> Self {
+        dispatch!(Level::new(), simd => primed_on(simd, shape, strips))
     }
 
     /// About its size.
     pub fn bytes(shape: Shape) -> usize {
-        (shape.window / shape.step + 1).saturating_mul(shape.lags().next_multiple_of(run(shape)) * size_of::<Lanes>())
+        let lags = shape.lags().next_multiple_of(best_run(shape.lags())) + 1;
+        (shape.window / shape.step + 1).saturating_mul(2 * lags * size_of::<Lanes>())
     }
 
     /// The rows at the start of a window that earlier outputs have summed already.
@@ -43,158 +40,62 @@ impl Sums {
         (shape.window / shape.step).saturating_sub(1) * shape.step
     }
 
-    /// Sums the [`known_rows`](Self::known_rows) of the first window. Both strips start `max_lag` rows before it.
-    pub fn prime(&mut self, own: &[Lanes], other: &[Lanes]) {
-        for first in (0..Self::known_rows(self.shape)).step_by(self.shape.step) {
-            dispatch!(Level::new(), simd => prime_on(simd, self, &own[first..], &other[first..]));
-        }
+    /// Scores the next outputs of each strip. The samples start `max_lag` rows before the first row that is not known.
+    pub fn score(&mut self, strips: [Channels; 2], out: [&mut [Lanes]; 2], ahead: &mut Ahead) {
+        dispatch!(Level::new(), simd => score_on(simd, self, strips, out, ahead));
     }
-
-    /// Scores the next outputs. The samples start `max_lag` rows before the first row that is not known.
-    pub fn score(&mut self, own: Channels, other: Channels, out: &mut [Lanes]) {
-        dispatch!(Level::new(), simd => score_on(simd, self, own, other, out));
-    }
-}
-
-/// The run that covers the lags in the least time. The last pass overlaps the one before.
-fn run(shape: Shape) -> usize {
-    let fitting = RUNS.into_iter().filter(|&run| run <= shape.lags());
-    fitting.min_by_key(|&run| shape.lags().div_ceil(run) * (run.max(BUSY_RUN) + 1)).unwrap_or(1)
 }
 
 #[simd]
-fn prime_on<S: Simd>(simd: S, sums: &mut Sums, own: &[Lanes], other: &[Lanes]) {
-    // The result is of no use, so any rows will do for the energies.
-    step(simd, sums, run(sums.shape), own, other, other, 0);
-}
-
-#[simd]
-fn score_on<S: Simd>(simd: S, sums: &mut Sums, own: Channels, other: Channels, out: &mut [Lanes]) {
-    let (shape, run) = (sums.shape, run(sums.shape));
-    let remainder = shape.window % shape.step;
-    for (index, out) in out.iter_mut().enumerate() {
-        let first = index * shape.step;
-        let energies = &other.inverse_energies[first..];
-        let best = step(simd, sums, run, &own.samples[first..], &other.samples[first..], energies, remainder);
-        let best = best.load(simd) * own.inverse_energies[first + shape.max_lag].load(simd);
-        out.store(score(simd, shape, own, other, index, best));
-    }
-}
-
-/// Takes in one step, and gives the largest product² ÷ the neighbour's energy of the window that ends `remainder`
-/// rows after it.
-#[inline(always)]
-fn step<S: Simd>(
-    simd: S,
-    sums: &mut Sums,
-    run: usize,
-    own: &[Lanes],
-    other: &[Lanes],
-    energies: &[Lanes],
-    remainder: usize,
-) -> Lanes {
-    let best = match run {
-        13 => step_in_runs::<S, 13>(simd, sums, own, other, energies, remainder),
-        11 => step_in_runs::<S, 11>(simd, sums, own, other, energies, remainder),
-        9 => step_in_runs::<S, 9>(simd, sums, own, other, energies, remainder),
-        7 => step_in_runs::<S, 7>(simd, sums, own, other, energies, remainder),
-        3 => step_in_runs::<S, 3>(simd, sums, own, other, energies, remainder),
-        _ => step_in_runs::<S, 1>(simd, sums, own, other, energies, remainder),
+fn primed_on<S: Simd>(simd: S, shape: Shape, [low, high]: [&[Lanes]; 2]) -> PairSums {
+    let mut sides = match Later::suits(shape) {
+        true => Sides::Shared([Later::new(simd, shape, low, high), Later::new(simd, shape, high, low)]),
+        false => Sides::Separate([AllLags::new(shape), AllLags::new(shape)]),
     };
-    sums.slot += sums.newer.len();
-    if sums.slot == sums.ring.len() {
-        sums.newer.fill(Lanes::ZERO);
-        for slot in sums.ring.chunks_exact_mut(sums.newer.len()).rev() {
-            for (term, later) in slot.iter_mut().zip(&mut sums.newer) {
-                let sum = term.load(simd) + later.load(simd);
-                *term = *later;
-                later.store(sum);
-            }
-        }
-        sums.newer.fill(Lanes::ZERO);
+    let mut scratch = Buffer::dirty(Later::scratch_rows(shape));
+    for first in (0..PairSums::known_rows(shape)).step_by(shape.step) {
+        // The result is of no use, so any rows will do for the energies.
+        let strips = [low, high].map(|samples| Channels { samples, inverse_energies: samples }.skip(first));
+        step(simd, &mut sides, strips, 0, &mut scratch, &mut Ahead::default());
     }
-    if sums.slot >= sums.ring.len() {
-        sums.slot = 0;
-    }
-    best
+    PairSums { shape, sides }
 }
 
+#[simd]
+fn score_on<S: Simd>(simd: S, sums: &mut PairSums, strips: [Channels; 2], out: [&mut [Lanes]; 2], ahead: &mut Ahead) {
+    let (shape, mut scratch) = (sums.shape, Buffer::dirty(Later::scratch_rows(sums.shape)));
+    for index in 0..out[0].len() {
+        let (first, remainder) = (index * shape.step, shape.window % shape.step);
+        let best = step(simd, &mut sums.sides, strips.map(|strip| strip.skip(first)), remainder, &mut scratch, ahead);
+        for side in 0..2 {
+            let (own, other) = (strips[side], strips[1 - side]);
+            let best = best[side] * own.inverse_energies[first + shape.max_lag].load(simd);
+            out[side][index].store(score(simd, shape, own, other, index, best));
+        }
+    }
+}
+
+/// Takes in one step. For each strip, it gives the largest product² ÷ the neighbour's energy of the window that ends
+/// `remainder` rows after the step.
 #[simd]
 #[inline(never)]
-fn step_in_runs<S: Simd, const RUN: usize>(
+fn step<S: Simd>(
     simd: S,
-    sums: &mut Sums,
-    own: &[Lanes],
-    other: &[Lanes],
-    energies: &[Lanes],
+    sides: &mut Sides,
+    strips: [Channels; 2],
     remainder: usize,
-) -> Lanes {
-    let Shape { max_lag, step, .. } = sums.shape;
-    let whole = if sums.ring.is_empty() { 0 } else { step };
-    let (own, mut best) = (&own[max_lag..][..whole + remainder], Lanes::ZERO);
-    for (index, newer) in sums.newer.as_chunks_mut::<RUN>().0.iter_mut().enumerate() {
-        let lag = (index * RUN).min(2 * max_lag + 1 - RUN);
-        let (other, energies) = (&other[lag..], &energies[lag..][..RUN]);
-        sums.ring.iter().skip(sums.slot + index * RUN).take(RUN).for_each(|slot| prefetch(slot));
-        for part in 0..LANES / S::f32s::LEN {
-            let mut products = [S::f32s::splat(simd, 0.0); RUN];
-            if whole > 0 {
-                add_products(simd, &own[..whole], other, part, &mut products);
-                let slots = &mut sums.ring[sums.slot + index * RUN..][..RUN];
-                for at in 0..RUN {
-                    let (sum, older) = (load(simd, &newer[at], part) + products[at], load(simd, &slots[at], part));
-                    store::<S>(sum, &mut newer[at], part);
-                    store::<S>(products[at], &mut slots[at], part);
-                    products[at] = sum + older;
-                }
+    scratch: &mut [Lanes],
+    ahead: &mut Ahead,
+) -> [f32x16<S>; 2] {
+    let mut best = [f32x16::splat(simd, 0.0); 2];
+    for (own, other) in [(0, 1), (1, 0)] {
+        match sides {
+            Sides::Shared(sides) => {
+                let found = sides[own].step(simd, [strips[own], strips[other]], remainder, scratch, ahead);
+                (best[own], best[other]) = (best[own].max(found[0]), best[other].max(found[1]));
             }
-            add_products(simd, &own[whole..], &other[whole..], part, &mut products);
-            let mut largest = load(simd, &best, part);
-            for at in 0..RUN {
-                largest = largest.max(products[at] * load(simd, &energies[at], part) * products[at]);
-            }
-            store::<S>(largest, &mut best, part);
+            Sides::Separate(sides) => best[own] = sides[own].step(simd, strips[own].samples, strips[other], remainder),
         }
     }
     best
-}
-
-/// Two rows at a time, so that each load of the neighbour serves two lags.
-#[inline(always)]
-fn add_products<S: Simd, const RUN: usize>(
-    simd: S,
-    own: &[Lanes],
-    other: &[Lanes],
-    part: usize,
-    sums: &mut [S::f32s; RUN],
-) {
-    let other = &other[..own.len() + RUN - 1];
-    let (pairs, last) = own.as_chunks::<2>();
-    for (index, [first, second]) in pairs.iter().enumerate() {
-        let (first, second, other) =
-            (load(simd, first, part), load(simd, second, part), &other[2 * index..][..RUN + 1]);
-        let mut lagged = load(simd, &other[0], part);
-        for at in 0..RUN {
-            let sum = lagged.mul_add(first, sums[at]);
-            lagged = load(simd, &other[at + 1], part);
-            sums[at] = lagged.mul_add(second, sum);
-        }
-    }
-    if let [last] = last {
-        let (last, other) = (load(simd, last, part), &other[own.len() - 1..][..RUN]);
-        for at in 0..RUN {
-            sums[at] = load(simd, &other[at], part).mul_add(last, sums[at]);
-        }
-    }
-}
-
-/// One register's worth of a row.
-#[inline(always)]
-fn load<S: Simd>(simd: S, row: &Lanes, part: usize) -> S::f32s {
-    S::f32s::from_slice(simd, &row[part * S::f32s::LEN..][..S::f32s::LEN])
-}
-
-#[inline(always)]
-fn store<S: Simd>(values: S::f32s, row: &mut Lanes, part: usize) {
-    values.store_slice(&mut row[part * S::f32s::LEN..][..S::f32s::LEN]);
 }
