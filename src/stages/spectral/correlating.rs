@@ -14,12 +14,14 @@ use crate::{
         lanes::{LANES, Lanes},
         spectral::cross::{Correlator, QUARTET, SourceBin},
     },
-    signal::{Buffer, overlap},
+    signal::overlap,
 };
 
 /// The most spectra that wait for one inversion. Past a few dozen segments, its share of the work is small.
 const HELD_BYTES: usize = 384 << 20;
 const HELD_SEGMENTS: usize = 32;
+/// A huge page.
+const LANES_PER_JOB: usize = 1 << 15;
 
 /// What is correlated with what. Each strip of a frame is a row of flags, then the bins of each of its two octets.
 pub struct Pairs {
@@ -59,18 +61,18 @@ impl Pairs {
     }
 
     /// The bins of the octet that holds a column, segment by segment.
-    fn octet<'a>(&self, frames: &'a [Buffer<Lanes>], column: usize) -> Vec<&'a [Lanes]> {
+    fn octet<'a>(&self, frames: &'a [Vec<Lanes>], column: usize) -> Vec<&'a [Lanes]> {
         let first = column / LANES * self.strip_lanes() + 1 + column % LANES / OCTET * self.bins;
         frames.iter().map(|frame| &frame[first..][..self.bins]).collect()
     }
 
     /// A bit for each segment in which a column is valid.
-    fn validity(&self, frames: &[Buffer<Lanes>], column: usize) -> u32 {
+    fn validity(&self, frames: &[Vec<Lanes>], column: usize) -> u32 {
         let flags = frames.iter().map(|frame| frame[column / LANES * self.strip_lanes()][column % LANES]);
         flags.fold(0, |bits, flag| bits << 1 | flag as u32)
     }
 
-    fn add(&self, frames: &[Buffer<Lanes>], stack: &mut Stack) {
+    fn add(&self, frames: &[Vec<Lanes>], stack: &mut Stack) {
         let quartets = self.sources.par_chunks(QUARTET).map(|columns| {
             let sources: Vec<_> = columns.iter().map(|&column| (self.octet(frames, column), column % OCTET)).collect();
             self.correlator.sources(&sources)
@@ -86,7 +88,7 @@ impl Pairs {
 
     fn add_octet(
         &self,
-        frames: &[Buffer<Lanes>],
+        frames: &[Vec<Lanes>],
         first: usize,
         sources: &[u32],
         quartets: &[Vec<SourceBin>],
@@ -119,7 +121,7 @@ impl Pairs {
 pub struct Correlating {
     pairs: Arc<Pairs>,
     /// The first `held` are waiting; the others are memory to use again.
-    frames: Vec<Buffer<Lanes>>,
+    frames: Vec<Vec<Lanes>>,
     held: usize,
 }
 
@@ -131,10 +133,10 @@ impl Correlating {
 
 impl Stacker for Correlating {
     fn add(&mut self, frame: &[Lanes], stack: &mut Stack) {
-        match self.frames.get_mut(self.held) {
-            Some(spare) => spare.copy_from_slice(frame),
-            None => self.frames.push(frame.into()),
+        if self.held == self.frames.len() {
+            self.frames.push(Vec::new());
         }
+        frame.par_iter().copied().with_min_len(LANES_PER_JOB).collect_into_vec(&mut self.frames[self.held]);
         self.held += 1;
         if self.held == self.pairs.held_segments() {
             self.flush(stack);
