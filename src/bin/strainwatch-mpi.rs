@@ -7,6 +7,9 @@ use strainwatch::batch::crew::{Launch, on_ranks};
 /// The commands that all ranks take part in. Rank 0 alone runs any other.
 const SHARED_COMMANDS: [&str; 1] = ["batch"];
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let run = || strainwatch::cli::main(&Default::default());
     let words: Vec<_> = std::env::args_os().skip(1).collect();
