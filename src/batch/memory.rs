@@ -6,16 +6,22 @@ use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 
 use super::{crew::Crew, job::Acquisition};
-use crate::{config::machine_memory, engine::Graph};
+use crate::{
+    config::machine_memory,
+    engine::Graph,
+    signal::{SPARE_SCRATCH_BYTES, limit_spare_blocks},
+};
 
-/// The program and its libraries.
+/// The program, its libraries and what its allocator holds in reserve.
 const PROGRAM_BYTES: u64 = 32 << 20;
 /// The leader's record of one file.
 const BYTES_PER_FILE: u64 = 1 << 10;
 /// A task's blocks in reading, and its sinks' chunks.
 const BUFFER_BYTES: u64 = 48 << 20;
-/// The buffers that a thread keeps for its next request, even if it only helps with the tasks of others.
-const THREAD_BYTES: u64 = 64 << 20;
+/// A thread's spare scratch and as much in use, even if it only helps with the tasks of others.
+const THREAD_BYTES: u64 = 2 * SPARE_SCRATCH_BYTES as u64;
+/// Spare blocks may take one part in this many of the limit.
+const SPARE_SHARE: u64 = 16;
 
 pub struct Memory {
     /// The most that may be used. Their buffers take up to half of the limit.
@@ -38,7 +44,8 @@ impl Memory {
         let share = || machine_memory().min(cgroup_limit()) / crew.ranks_on_node() as u64 / 2;
         let limit = asked.map_or_else(share, |size| size.0);
         let threads = (limit / 2 / THREAD_BYTES).clamp(1, crew.threads() as u64);
-        let base = PROGRAM_BYTES + files as u64 * BYTES_PER_FILE + (threads - 1) * THREAD_BYTES;
+        let spare = limit_spare_blocks((limit / SPARE_SHARE) as usize) as u64;
+        let base = PROGRAM_BYTES + spare + files as u64 * BYTES_PER_FILE + (threads - 1) * THREAD_BYTES;
         Self { threads: threads as usize, limit, is_strict: asked.is_some(), base }
     }
 

@@ -13,23 +13,41 @@ use bytemuck::{Pod, Zeroable};
 use super::pages;
 
 const SPARE_COUNT: usize = 32;
-const SPARE_BYTES: usize = 128 << 20;
+/// The most that the process keeps in spare blocks, unless it is [told less](limit_spare_blocks).
+const SPARE_BLOCK_BYTES: usize = 128 << 20;
 /// A buffer of this many lines (1 MiB) is a block, which one thread fills and another drops. Smaller ones are scratch.
 const BLOCK_LINES: usize = 1 << 14;
+
+/// The most that one thread keeps in spare scratch.
+pub const SPARE_SCRATCH_BYTES: usize = SPARE_COUNT * BLOCK_LINES * size_of::<CacheLine>();
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
 struct CacheLine([u8; 64]);
 
 /// Memory that waits to be used again, oldest first.
-struct Spares(Vec<Vec<CacheLine>>);
+struct Spares {
+    waiting: Vec<Vec<CacheLine>>,
+    most_bytes: usize,
+}
 
 thread_local! {
-    static SCRATCH: RefCell<Spares> = const { RefCell::new(Spares(Vec::new())) };
+    static SCRATCH: RefCell<Spares> = const { RefCell::new(Spares::of(SPARE_SCRATCH_BYTES)) };
 }
-static BLOCKS: Mutex<Spares> = Mutex::new(Spares(Vec::new()));
+static BLOCKS: Mutex<Spares> = Mutex::new(Spares::of(SPARE_BLOCK_BYTES));
+
+/// From now on keeps no more than `bytes` in spare blocks. Returns the limit in force.
+pub fn limit_spare_blocks(bytes: usize) -> usize {
+    let bytes = bytes.min(SPARE_BLOCK_BYTES);
+    Spares::with(BLOCK_LINES, |spares| spares.most_bytes = bytes);
+    bytes
+}
 
 impl Spares {
+    const fn of(most_bytes: usize) -> Self {
+        Self { waiting: Vec::new(), most_bytes }
+    }
+
     /// Those for this size. `None` while the thread ends, when its own are gone.
     fn with<R>(lines: usize, act: impl FnOnce(&mut Self) -> R) -> Option<R> {
         if lines >= BLOCK_LINES {
@@ -40,15 +58,18 @@ impl Spares {
 
     /// The newest that fits, which is the likeliest to be in cache.
     fn take(&mut self, needed: usize) -> Option<Vec<CacheLine>> {
-        self.0.iter().rposition(|lines| (needed..=2 * needed).contains(&lines.len())).map(|at| self.0.remove(at))
+        self.waiting
+            .iter()
+            .rposition(|lines| (needed..=2 * needed).contains(&lines.len()))
+            .map(|at| self.waiting.remove(at))
     }
 
     fn keep(&mut self, lines: Vec<CacheLine>) {
-        self.0.push(lines);
-        while self.0.len() > SPARE_COUNT
-            || self.0.iter().map(|lines| size_of_val(&lines[..])).sum::<usize>() > SPARE_BYTES
+        self.waiting.push(lines);
+        while self.waiting.len() > SPARE_COUNT
+            || self.waiting.iter().map(|lines| size_of_val(&lines[..])).sum::<usize>() > self.most_bytes
         {
-            self.0.remove(0);
+            self.waiting.remove(0);
         }
     }
 }

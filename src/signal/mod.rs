@@ -12,6 +12,7 @@ mod time;
 
 pub use block::{Block, Packet, Sample, SampleType, Samples};
 pub use buffer::Buffer;
+pub(crate) use buffer::{SPARE_SCRATCH_BYTES, limit_spare_blocks};
 pub use clock::Clock;
 pub use event::{Detection, EVENT_VERSION, Event, REJECTED, Status};
 pub use layout::{Columns, Layout, MAX_CHANNELS, RATE_TOLERANCE};
