@@ -8,8 +8,6 @@ mod support;
 
 use std::{hint::black_box, sync::Arc};
 
-use fearless_simd::{Level, dispatch, f32x8, prelude::*};
-use fearless_simd_macros::simd;
 use harness::{
     pipeline::{Results, plan, start},
     rng,
@@ -20,7 +18,7 @@ use strainwatch::{
     signal::{Block, Clock},
     stages::template_match::Template,
 };
-use support::{best_seconds, is_wanted, on_threads};
+use support::{best_seconds, is_wanted, multiply_add_rate, on_threads};
 
 const RATE: f64 = 100.0;
 
@@ -37,18 +35,6 @@ const CASES: [(&str, usize, usize, usize, usize); 10] = [
     ("live", 200, 500, 400, 12),
     ("live large", 200, 2000, 400, 10),
 ];
-
-#[simd]
-fn multiply_adds<S: Simd>(simd: S, rounds: usize) -> f32 {
-    let mut sums: [f32x8<S>; 12] = std::array::from_fn(|at| f32x8::splat(simd, at as f32));
-    let step = f32x8::splat(simd, black_box(0.5));
-    for _ in 0..rounds {
-        for sum in &mut sums {
-            *sum = sum.mul_add(step, step);
-        }
-    }
-    sums.iter().map(|sum| sum.reduce_sum()).sum()
-}
 
 /// Rows of noise in about the band from 2 to 15 Hz.
 fn noise(case: u64, rows: usize, width: usize) -> Vec<f32> {
@@ -78,8 +64,7 @@ fn transforms(points: usize) {
 }
 
 fn main() {
-    let rounds = 10_000_000;
-    let peak = (96 * rounds) as f64 / best_seconds(|| dispatch!(Level::new(), simd => multiply_adds(simd, rounds)));
+    let peak = multiply_add_rate();
     println!("peak: {:.1} G multiply-adds/s; rates are template·channel·samples", peak / 1e9);
     if is_wanted("fft") {
         [512, 2048, 8192].into_iter().for_each(transforms);

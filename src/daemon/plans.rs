@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{
     config::{Config, SOURCE},
-    engine::{Collector, Graph, Input, Mode},
-    signal::{Clock, Detection, Layout, Rows},
+    engine::{Discard, Graph, Mode},
+    signal::Layout,
 };
 
 /// A warm-up stops this far short of the live results, so that it passes no sink's watermark.
@@ -126,16 +126,4 @@ pub fn reload(context: &Context, config: Config) -> Result<()> {
     let planned = graph.map(|graph| Planned { config: config.clone(), graph, generation, trouble: None });
     *state = State { config, generation, planned, warmed };
     Ok(())
-}
-
-struct Discard;
-
-impl Collector for Discard {
-    fn rows(&mut self, _: usize, _: Input, _: Rows, _: &Clock) -> Result<()> {
-        Ok(())
-    }
-
-    fn detection(&mut self, _: Detection) -> Result<()> {
-        Ok(())
-    }
 }

@@ -25,6 +25,6 @@ pub use merge::{Merger, Report, final_events};
 pub use output::{Output, Score};
 pub use places::Places;
 pub use plan::{Edge, Ghost, KeyError, Plan, Series};
-pub use run::{Collector, Engine};
+pub use run::{Collector, Discard, Engine};
 pub use stage::{Settings, Stage};
 pub use timeline::{Arrival, Break, Fit, Timeline, Tolerances};

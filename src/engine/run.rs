@@ -33,6 +33,19 @@ pub trait Collector {
     }
 }
 
+/// Lets all results go, for a run that is only timed.
+pub struct Discard;
+
+impl Collector for Discard {
+    fn rows(&mut self, _: usize, _: Input, _: Rows, _: &Clock) -> Result<()> {
+        Ok(())
+    }
+
+    fn detection(&mut self, _: Detection) -> Result<()> {
+        Ok(())
+    }
+}
+
 /// How long a node may wait for a block of the length it likes.
 #[derive(Clone, Copy, PartialEq)]
 enum Pace {
