@@ -125,10 +125,11 @@ fn volumes(config: &Config, graph: &Graph, sample_type: SampleType) -> String {
     format!("\n{lines}in all: {sum}\n{}", quota.unwrap_or_default())
 }
 
-/// A stage may be several nodes: its ghost zone is the first one's, and its output the last one's.
+/// A stage may be several nodes: its ghost zone is that of the first that has one, and its output the last one's.
 fn stage_cells(graph: &Graph, name: &str) -> Option<Vec<String>> {
     let nodes: Vec<_> = graph.nodes.iter().enumerate().filter(|(_, node)| node.name == name).collect();
-    let (Ghost { before, after, channels }, last) = (nodes.first()?.1.plan.inputs[0].1, nodes.last()?.1);
+    let ghost = nodes.iter().map(|(_, node)| node.plan.inputs[0].1).find(|ghost| *ghost != Ghost::default());
+    let (Ghost { before, after, channels }, last) = (ghost.unwrap_or_default(), nodes.last()?.1);
     let sideways = if channels == Ghost::ALL { "all".into() } else { format!("±{channels}") };
     let bytes: usize = nodes.iter().map(|(index, node)| graph.node_bytes(*index) + node.plan.shared_bytes).sum();
     Some(vec![

@@ -61,6 +61,11 @@ impl Series {
         self.layout.width()
     }
 
+    /// Whether these are the array's own samples, which are converted each time they are read.
+    pub fn is_source(&self) -> bool {
+        self.window == 0
+    }
+
     /// The nominal rate.
     pub fn rate(&self) -> Rate {
         self.layout.rate

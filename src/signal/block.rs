@@ -143,6 +143,27 @@ impl Block {
         Self { samples, channels: self.channels.clone(), scale: self.scale }
     }
 
+    /// Whether it has the channels, number type and scale of another.
+    pub fn is_stored_like(&self, other: &Self) -> bool {
+        self.channels == other.channels
+            && self.samples.sample_type() == other.samples.sample_type()
+            && self.scale == other.scale
+    }
+
+    /// The rows of one or more blocks that are [stored alike](Self::is_stored_like), one after another.
+    pub(crate) fn joined(blocks: &[Arc<Self>]) -> Self {
+        let (Self { samples, channels, scale }, rows) =
+            (&*blocks[0], blocks.iter().map(|block| block.rows()).sum::<usize>());
+        let mut samples = Samples::dirty(samples.sample_type(), rows * channels.len());
+        let mut room = samples.bytes_mut();
+        for bytes in blocks.iter().map(|block| block.samples.bytes()) {
+            let part;
+            (part, room) = room.split_at_mut(bytes.len());
+            part.copy_from_slice(bytes);
+        }
+        Self { samples, channels: channels.clone(), scale: *scale }
+    }
+
     /// The delivered value at a row and one of the block's own channels.
     pub fn value(&self, row: usize, channel: usize) -> f32 {
         let at = row * self.channels.len() + channel - self.channels.start;

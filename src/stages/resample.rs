@@ -7,8 +7,9 @@ use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Select;
 use crate::{
-    engine::{Edge, Ghost, Input, Output, Plan, Planner, Series, Settings, Stage},
+    engine::{Edge, Ghost, Input, Mode, Output, Plan, Planner, Series, Settings, Stage},
     kernels::{
         fir::{self, GROUP, Position},
         lanes::LANES,
@@ -38,6 +39,11 @@ impl Settings for Resample {
     fn plan(&self, planner: &mut Planner, input: &Series) -> Result<Edge> {
         let (rate, most_hz) = (Rate::from_hz(self.rate_hz.0)?, MAX_UPSAMPLING * input.rate().hz());
         require!(rate.hz() <= most_hz, "rate_hz", "the input is at {}; give at most {most_hz}", input.rate());
+        if planner.mode() == Mode::Live && input.is_source() {
+            // A short packet would otherwise have the whole filter's length converted again.
+            let converted = Select::default().plan(planner, input)?;
+            return self.plan(planner, converted.series().expect("`select` makes a series"));
+        }
         let stride = input.rate().per(rate);
         let (inputs, outputs) = stride.terms();
         let most = ((stride.value() / LEAST_ROWS_PER_OUTPUT) as usize).min(*THINNING.end());

@@ -123,3 +123,21 @@ fn data_from_before_1970_and_a_step_with_no_spool_are_taken() {
     daemon.stop();
     assert_eq!(site.events("out").len(), 2);
 }
+
+#[test]
+fn single_rows_that_come_in_a_rush_keep_their_values_whatever_their_scales() {
+    let (site, data) = (site(&[SOCKET, MONITOR, RAW]), data(30, &[]));
+    let scale = |row: usize| if row % 700 < 400 { 1.0 } else { 4.0 };
+    let scaled = |row: usize| {
+        let mut packet = packet(&data, row..row + 1, 0.0);
+        std::sync::Arc::make_mut(&mut packet.block).scale = scale(row);
+        packet
+    };
+    let daemon = Daemon::start(&site);
+    send(&site, (0..3000).map(scaled).collect());
+    daemon.wait_until(30);
+    daemon.stop();
+    assert_close(&site.product("out", "raw", RATE), 0..2990, |row, column| {
+        f64::from(data.at(row, column)) * scale(row as usize)
+    });
+}

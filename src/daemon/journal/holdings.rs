@@ -13,6 +13,9 @@ use crate::{
 const MOST_RECENT_BYTES: usize = 256 << 20;
 /// Packets that were taken are kept up to this, to recognise repeats.
 const KEPT_RECENT_BYTES: usize = 8 << 20;
+/// Packets that wait go to the stages together, up to this many rows and bytes, as each call has a fixed cost.
+const JOINED_ROWS: usize = 1024;
+const JOINED_BYTES: usize = 1 << 20;
 /// Counted for each packet besides its samples.
 const PACKET_BYTES: usize = 256;
 /// Finished pieces are remembered up to this number, as a lead-in for reloaded stages.
@@ -42,10 +45,14 @@ impl Journal {
         if row >= end {
             return if track.is_open { Next::Wait } else { Next::End };
         }
-        let held = state.recent.get(state.recent.partition_point(|held| held.end() <= (segment, row)));
-        let held = held.filter(|held| held.segment == segment);
+        let at = state.recent.partition_point(|held| held.end() <= (segment, row));
+        let held = state.recent.get(at).filter(|held| held.segment == segment);
         match (held, Piece::touching(&track.segment.pieces, &(row..end)).first()) {
-            (Some(held), _) if held.first_row == row => Next::Block(held.block.clone()),
+            (Some(held), _) if held.first_row == row => {
+                let waiting = small_run(held, state.recent.range(at + 1..));
+                drop(state);
+                Next::Block(if let [only] = &waiting[..] { only.clone() } else { Block::joined(&waiting).into() })
+            }
             (Some(Held { first_row, block, .. }), _) if *first_row < row => {
                 Next::Block(block.slice((row - first_row) as usize..block.rows()).into())
             }
@@ -249,4 +256,15 @@ impl State {
             .and_modify(|track| track.segment.pieces.retain(|piece| piece.rows.start != first_row));
         Change::Piece(segment, first_row, None)
     }
+}
+
+/// The block of `first`, and those of the packets after it that can be joined to it.
+fn small_run<'a>(first: &Held, later: impl Iterator<Item = &'a Held>) -> Vec<Arc<Block>> {
+    let most_rows = JOINED_ROWS.min(JOINED_BYTES / first.block.row_bytes(0..1).len()) as i64;
+    let mut end = first.end();
+    let following = later.take_while(|held| {
+        let follows = std::mem::replace(&mut end, held.end()) == (held.segment, held.first_row);
+        follows && end.1 - first.first_row <= most_rows && held.block.is_stored_like(&first.block)
+    });
+    std::iter::once(first.block.clone()).chain(following.map(|held| held.block.clone())).collect()
 }
