@@ -46,8 +46,16 @@ impl Clock {
 
     /// The time of a row of a series that was derived from this clock's samples.
     pub fn time_at_rate(&self, rate: Rate, row: i64) -> Timestamp {
-        let (index, fraction) = self.rate.per(rate).position(row);
-        self.time_between(index, fraction)
+        self.times_at_rate(rate)(row)
+    }
+
+    /// [`time_at_rate`](Self::time_at_rate), for many rows of one series.
+    pub fn times_at_rate(&self, rate: Rate) -> impl Fn(i64) -> Timestamp + Copy {
+        let stride = self.rate.per(rate);
+        move |row| {
+            let (index, fraction) = stride.position(row);
+            self.time_between(index, fraction)
+        }
     }
 
     /// The first sample at or after `time`, to a microsecond.

@@ -94,7 +94,8 @@ impl SeriesSink {
     /// Writes rows that each have a valid sample.
     fn write_valid(&mut self, mut row: i64, mut values: &[f32], clock: &Clock) -> Result<()> {
         let (width, rate) = (self.target.series.width(), self.target.series.rate());
-        let stamp = |row| clock.time_at_rate(rate, row).micros();
+        let time = clock.times_at_rate(rate);
+        let stamp = |row| time(row).micros();
         while !values.is_empty() {
             self.close_if_over(row)?;
             let open = match &mut self.open {
@@ -104,7 +105,7 @@ impl SeriesSink {
                     let limit = ((period * self.period_rows).round() as i64).max(row + LEAST_ROWS);
                     // A last row on its own would have no free time beside it for its padding.
                     let limit = limit + i64::from(limit + 1 == self.target.rows.end);
-                    let name = self.target.file_name(clock.time_at_rate(rate, row));
+                    let name = self.target.file_name(time(row));
                     let file = ProdmlFile::new(
                         &self.target.folder.join(&name),
                         self.description.clone(),

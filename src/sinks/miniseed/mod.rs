@@ -29,6 +29,8 @@ use crate::{
 /// Each is a file to keep up. Networks take a few dozen.
 const MAX_STATIONS: usize = 1000;
 const STATION_LETTERS: usize = 5;
+/// Rows that stay in cache while they are dealt to the stations.
+const TILE_ROWS: usize = 128;
 const DAY_MICROS: i64 = 86_400_000_000;
 
 /// Keeps channels as `f32` miniSEED. Each is a station, whose code is its channel number.
@@ -222,10 +224,17 @@ impl Sink for MiniseedSink {
         if first_row != self.next_row {
             self.checkpoint()?;
         }
-        for (row, values) in (first_row..).zip(values.chunks(self.target.series.width())) {
-            self.stations.iter().zip(&mut self.values).for_each(|((column, _), kept)| kept.push(values[*column]));
-            self.times.push(clock.time_at_rate(rate, row));
-            self.next_row = row + 1;
+        let (width, mut values) = (self.target.series.width(), values);
+        self.next_row = first_row;
+        while !values.is_empty() {
+            let rows =
+                TILE_ROWS.min((period_rows - self.next_row.rem_euclid(period_rows)) as usize).min(values.len() / width);
+            let tile = values.split_off(..rows * width).unwrap_or_default();
+            for ((column, _), kept) in self.stations.iter().zip(&mut self.values) {
+                kept.extend(tile.chunks_exact(width).map(|row| row[*column]));
+            }
+            self.times.extend((self.next_row..).take(rows).map(clock.times_at_rate(rate)));
+            self.next_row += rows as i64;
             if self.next_row % period_rows == 0 {
                 self.checkpoint()?;
             }

@@ -16,6 +16,8 @@ use crate::{
 
 /// A narrower group gets one lane, beside 15 other groups. From this width on, a group fills all lanes.
 const WIDE: usize = 32;
+/// Fewer groups than this would leave most lanes idle side by side.
+const LEAST_GROUPS: usize = 4;
 /// The input rows of one job.
 const JOB_ROWS: usize = 64;
 /// The samples that are worth waking another thread for.
@@ -24,15 +26,22 @@ const JOB_SAMPLES: usize = 1 << 15;
 /// The size of the cells. A job is some consecutive cells in each of the 16 columns of an output strip.
 #[derive(Clone, Copy)]
 pub struct Cells {
-    pub group: usize,
-    pub rows: usize,
+    group: usize,
+    rows: usize,
+    is_side_by_side: bool,
 }
 
 impl Cells {
+    /// Of `group` channels and `rows` rows, in an input of `width` channels.
+    pub fn new(group: usize, rows: usize, width: usize) -> Self {
+        Self { group, rows, is_side_by_side: group == 1 || group < WIDE && width.div_ceil(group) >= LEAST_GROUPS }
+    }
+
     /// Runs `job(strip, first row, part)` over parts of the output strips, which start at `first_row`.
     pub fn share_out<T: Send>(self, first_row: i64, strips: Vec<&mut [T]>, job: impl Fn(usize, i64, &mut [T]) + Sync) {
         let length = (JOB_ROWS * (LANES / self.group).max(1)).div_ceil(self.rows);
-        let samples = strips[0].len().min(length) * self.rows * self.group * if self.group < WIDE { LANES } else { 1 };
+        let samples =
+            strips[0].len().min(length) * self.rows * self.group * if self.is_side_by_side { LANES } else { 1 };
         let parts = strips.into_iter().enumerate().flat_map(|(strip, out)| {
             (first_row..).step_by(length).zip(out.chunks_mut(length)).map(move |(row, part)| (strip, row, part))
         });
@@ -51,7 +60,7 @@ impl Cells {
         put: impl Fn(&mut T, usize, Summary),
     ) {
         let (rows, mut tallies) = (self.input_rows(first_row, out.len()), Buffer::filled(out.len(), Tally::EMPTY));
-        if self.group < WIDE {
+        if self.is_side_by_side {
             moments::add(moment, &self.side_by_side(input, strip, rows), u16::MAX, &mut tallies);
             for (out, tally) in out.iter_mut().zip(tallies.iter()) {
                 (0..LANES).for_each(|lane| put(out, lane, tally.lane(moment, lane)));
@@ -72,7 +81,7 @@ impl Cells {
     /// The median of each cell of a job.
     pub fn medians(self, input: Input, strip: usize, first_row: i64, out: &mut [Lanes]) {
         let rows = self.input_rows(first_row, out.len());
-        if self.group < WIDE {
+        if self.is_side_by_side {
             return median::of_lanes(&self.side_by_side(input, strip, rows), out);
         }
         for (lane, columns) in self.groups(input, strip).enumerate() {

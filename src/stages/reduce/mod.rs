@@ -90,7 +90,7 @@ impl Settings for Reduce {
             "a median is over at most {MAX_MEDIAN_SAMPLES} samples; give a shorter window or fewer `channels`"
         );
 
-        let (cells, pieces) = (Cells { group, rows: piece }, rows / piece);
+        let (cells, pieces) = (Cells::new(group, piece, width), rows / piece);
         let columns = self.columns(&input.layout.columns, group);
         let strips = columns.count().div_ceil(LANES);
         let output = Layout { rate: input.rate().thinned(piece), columns, ..(*input.layout).clone() };
