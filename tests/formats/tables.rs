@@ -206,3 +206,14 @@ fn a_second_clock_is_no_sensor() {
     let x = values(40);
     expected(&x, ["a", "b", "c"]).check(&csv(format!("time,Unix (s),a,b,c\n{}", table(&x, "%F %T%.3f,%s%.3f"))));
 }
+
+#[test]
+fn a_large_table_reads_alike_each_time_until_it_is_rewritten() {
+    let x = values(30_000);
+    let file = csv(format!("time,a,b,c\n{}", table(&x, ISO)));
+    (0..2).for_each(|_| expected(&x, ["a", "b", "c"]).check(&file));
+    // As long as before, so that only the file's times tell.
+    let reversed = x.slice(s![..;-1, ..]).to_owned();
+    let file = file.holding(format!("time,a,b,c\n{}", table(&reversed, ISO)));
+    expected(&reversed, ["a", "b", "c"]).check(&file);
+}

@@ -4,6 +4,7 @@
 //! are asked for, so memory does not grow with the table.
 
 mod calendar;
+mod checked;
 mod clock;
 mod numbers;
 mod shape;
@@ -16,6 +17,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use checked::Checked;
 use clock::{Kind, ORDERS};
 use csv::ByteRecord;
 use ndarray::ArrayViewMut2;
@@ -47,48 +49,11 @@ pub fn read(file: File, array: &ArraySettings) -> Result<Option<Contents>> {
     let Some(shape) = shape else { return Ok(None) };
     let mut table = Table { file, shape, mark: Mark::Point, stretch_rows: 1, offsets: Vec::new() };
     table.stretch_rows = (STRETCH_CELLS / table.shape.width).max(1);
-    let order = array.date_order.map_or_else(|| table.date_order(), Ok);
-    let mark = table.decimal_mark();
-    table.mark = *mark.as_ref().unwrap_or(&Mark::Point);
-
-    // Faults wait until the times have shown that this is no list of events.
-    let (mut stamps, mut rows, mut fault, mut offsets) = (StampReader::default(), 0, None, Vec::new());
-    let mut before: Option<Timestamp> = None;
-    table.each_row(|offset, record| {
-        match table.time(record, *order.as_ref().unwrap_or(&DateOrder::Dmy)) {
-            Ok(mut time) => {
-                if let Some(before) = before.filter(|_| table.shape.clock.kind == Kind::TimeOfDay) {
-                    // Times of day start again at midnight.
-                    time = time.plus(((before.since(time) / DAY_S).round() * DAY_S).max(0.0));
-                }
-                before = Some(time);
-                stamps.push(time)?;
-            }
-            Err(error) => fault = fault.take().or(Some((offset, error))),
-        }
-        if fault.is_none() {
-            fault = table.check(record).err().map(|error| (offset, error));
-        }
-        if rows % table.stretch_rows == 0 {
-            offsets.push(offset);
-        }
-        rows += 1;
-        Ok(true)
-    })?;
-    let (is_steady, stamps) = (stamps.is_steady(), stamps.finish()?);
-    let is_slow = stamps.rate().map(|(hz, _)| hz < MAX_EVENTS_HZ);
-    let is_irregular =
-        (stamps.spans.len() > 1 && 3 * stamps.spans.len() > rows) || (is_slow == Some(true) && !is_steady);
-    if (is_irregular && array.rate_hz.is_none())
-        || (table.shape.names_events() && (is_irregular || is_slow != Some(false)))
-    {
+    let Some(checked) = Checked::of(&table.file.try_clone()?, array, || table.check_all(array))? else {
         return Ok(None);
-    }
-    let _ = (order?, mark?);
-    if let Some((offset, error)) = fault {
-        bail!("line {}: {error}", table.line_at(offset)?);
-    }
-
+    };
+    let (rows, stamps) = (checked.rows, checked.stamps.clone());
+    (table.mark, table.offsets) = (checked.mark, checked.offsets.clone());
     let first = stamps.spans.first().context("the table has no rows; export it again")?.first;
     let is_elapsed = matches!(table.shape.clock.kind, Kind::Elapsed(_) | Kind::TimeOfDay);
     ensure!(
@@ -97,8 +62,6 @@ pub fn read(file: File, array: &ArraySettings) -> Result<Option<Contents>> {
             || array.rate_hz.is_some(),
         "the times may be a spreadsheet's day numbers; save them as dates, or add `rate_hz` and `start` under [array]"
     );
-    offsets.push(table.file.size()?);
-    table.offsets = offsets;
     let names = table.names();
     let (channels, tile) = (names.len(), [table.stretch_rows, names.len()]);
     let slab = Slab {
@@ -137,6 +100,54 @@ struct Table {
 }
 
 impl Table {
+    /// Reads every row. `None` if the times show that this is a list of events.
+    fn check_all(&mut self, array: &ArraySettings) -> Result<Option<Checked>> {
+        let order = array.date_order.map_or_else(|| self.date_order(), Ok);
+        let mark = self.decimal_mark();
+        self.mark = *mark.as_ref().unwrap_or(&Mark::Point);
+
+        // Faults wait until the times have shown that this is no list of events.
+        let (mut stamps, mut rows, mut fault, mut offsets) = (StampReader::default(), 0, None, Vec::new());
+        let mut before: Option<Timestamp> = None;
+        self.each_row(|offset, record| {
+            match self.time(record, *order.as_ref().unwrap_or(&DateOrder::Dmy)) {
+                Ok(mut time) => {
+                    if let Some(before) = before.filter(|_| self.shape.clock.kind == Kind::TimeOfDay) {
+                        // Times of day start again at midnight.
+                        time = time.plus(((before.since(time) / DAY_S).round() * DAY_S).max(0.0));
+                    }
+                    before = Some(time);
+                    stamps.push(time)?;
+                }
+                Err(error) => fault = fault.take().or(Some((offset, error))),
+            }
+            if fault.is_none() {
+                fault = self.check(record).err().map(|error| (offset, error));
+            }
+            if rows % self.stretch_rows == 0 {
+                offsets.push(offset);
+            }
+            rows += 1;
+            Ok(true)
+        })?;
+        let (is_steady, stamps) = (stamps.is_steady(), stamps.finish()?);
+        let is_slow = stamps.rate().map(|(hz, _)| hz < MAX_EVENTS_HZ);
+        let is_irregular =
+            (stamps.spans.len() > 1 && 3 * stamps.spans.len() > rows) || (is_slow == Some(true) && !is_steady);
+        if (is_irregular && array.rate_hz.is_none())
+            || (self.shape.names_events() && (is_irregular || is_slow != Some(false)))
+        {
+            return Ok(None);
+        }
+        let (_, mark) = (order?, mark?);
+        if let Some((offset, error)) = fault {
+            bail!("line {}: {error}", self.line_at(offset)?);
+        }
+
+        offsets.push(self.file.size()?);
+        Ok(Some(Checked { mark, rows, stamps, offsets }))
+    }
+
     /// Visits each row of values with its offset, for as long as `visit` returns true.
     fn each_row(&self, mut visit: impl FnMut(u64, &ByteRecord) -> Result<bool>) -> Result<()> {
         let (size, mut last) = (self.file.size()?, [0]);
@@ -229,7 +240,7 @@ impl Table {
             record.len(),
             self.shape.width
         );
-        match self.cells(record).find(|cell| numbers::parse(cell, self.mark).is_none()) {
+        match self.cells(record).find(|cell| !numbers::is_readable(cell, self.mark)) {
             Some(cell) => bail!(
                 "`{}` is not a number like the others; correct it, or leave the cell empty",
                 String::from_utf8_lossy(cell).trim()

@@ -15,6 +15,15 @@ pub fn parse(cell: &[u8], mark: Mark) -> Option<f32> {
     parse_as(cell, mark)
 }
 
+/// Whether [`parse`] gives a value. Plain digits need not be parsed to tell.
+pub fn is_readable(cell: &[u8], mark: Mark) -> bool {
+    let unsigned = cell.strip_prefix(b"-").unwrap_or(cell);
+    let digits = unsigned.iter().filter(|byte| byte.is_ascii_digit()).count();
+    let has_mark = || unsigned.contains(if mark == Mark::Point { &b'.' } else { &b',' });
+    (digits > 0 && (digits == unsigned.len() || digits + 1 == unsigned.len() && has_mark()))
+        || parse(cell, mark).is_some()
+}
+
 /// [`parse`], in any precision.
 pub fn parse_as<T: std::str::FromStr + From<f32>>(cell: &[u8], mark: Mark) -> Option<T> {
     let text = str::from_utf8(cell).ok()?.trim();
