@@ -2,7 +2,7 @@
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 CARGO_FLAGS := --release --locked
 
-.PHONY: build demo test lint deb audit
+.PHONY: build demo test lint deb audit bench
 
 build:
 	scripts/install-tools build
@@ -28,3 +28,7 @@ deb: build
 
 audit:
 	scripts/check-dependencies
+
+# `BENCH="headline similarity"` runs a part; docs/performance.md names them.
+bench:
+	scripts/bench $(BENCH)

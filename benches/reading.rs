@@ -29,7 +29,7 @@ struct Peer {
 fn peer(folder: &Path, case: &str) -> Peer {
     fs::create_dir(folder).unwrap();
     let mut python = Command::new(std::env::var_os("PYTHON").unwrap_or("python3".into()));
-    python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peers/reading.py")).arg(folder).arg(case);
+    python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/python/reading.py")).arg(folder).arg(case);
     serde_json::from_slice(&python.stderr(Stdio::inherit()).output().unwrap().stdout).expect("the peer's times")
 }
 

@@ -75,7 +75,7 @@ fn report(name: &str, (rows, width): (usize, usize), ours: f64, theirs: f64) {
 fn peer(words: &[&str]) -> serde_json::Value {
     let mut python = Command::new(std::env::var("PYTHON").unwrap_or("python3".into()));
     let output =
-        python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peers/stencil.py")).args(words).output().unwrap();
+        python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/python/stencil.py")).args(words).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     serde_json::from_slice(&output.stdout).unwrap()
 }

@@ -32,6 +32,10 @@ def table(name: str, keys: str) -> str:
     return f"[[{name}]]\n" + keys.replace(", ", "\n") + "\n"
 
 
+def children_cpu_s() -> float:
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
 def configure(site: Path, config: str) -> None:
     (site / "site.toml").write_text(config)
     shutil.rmtree(site / "out", ignore_errors=True)
@@ -42,11 +46,11 @@ def batch(site: Path, config: str, data: Path, threads: int = 1, ranks: int = 0)
     configure(site, config)
     program = ["mpirun", "--oversubscribe", "-n", str(ranks), f"{PROGRAM}-mpi"] if ranks else [PROGRAM]
     words = [*program, "batch", "site.toml", str(data), "--threads", str(threads)]
-    used_s, began = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.perf_counter()
+    used_s, began = children_cpu_s(), time.perf_counter()
     done = subprocess.run(words, cwd=site, env=os.environ | MPI_SETTINGS, capture_output=True, text=True, check=False)
     if done.returncode:
         raise RuntimeError(done.stderr)
-    return Cost(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used_s, time.perf_counter() - began)
+    return Cost(children_cpu_s() - used_s, time.perf_counter() - began)
 
 
 def free_port() -> int:
@@ -59,7 +63,7 @@ def wait_for(what: str, condition: Callable[[], object]) -> None:
     while not condition():
         if time.monotonic() > deadline:
             raise TimeoutError(what)
-        time.sleep(0.03)
+        time.sleep(0.05)
 
 
 @contextmanager
@@ -74,9 +78,9 @@ def running(words: list[str], site: Path) -> Iterator[subprocess.Popen[bytes]]:
 
 
 def daemon_cpu_s(site: Path, config: str, feed: Callable[[], object], last_s: float) -> float:
-    """What the daemon spends from its start of `feed` until the stages have the sample at `last_s`, in Unix time."""
+    """What the daemon spends from the start of `feed`. It is stopped once it has the sample at `last_s`, in Unix time."""
     port = free_port()
-    configure(site, f"catch_up_s = 1e7\n{config}[monitor]\nlisten = '127.0.0.1:{port}'\n")
+    configure(site, f"catch_up_s = 1e6\n{config}[monitor]\nlisten = '127.0.0.1:{port}'\n")
     with running([PROGRAM, "run", "site.toml"], site) as daemon:
 
         def metrics() -> dict[str, str]:
@@ -89,10 +93,12 @@ def daemon_cpu_s(site: Path, config: str, feed: Callable[[], object], last_s: fl
                 return {}
             return dict(line.rsplit(" ", 1) for line in lines if line.startswith("strainwatch_"))
 
-        # Linux's clock of another process's CPU time, which unlike /proc has nanoseconds.
-        clock = (~daemon.pid << 3) | 2
         wait_for("the daemon", metrics)
-        used_s = time.clock_gettime(clock)
+        # Linux's clock of another process's CPU time, which unlike /proc has nanoseconds.
+        starting_s = time.clock_gettime((~daemon.pid << 3) | 2)
         feed()
         wait_for("the data", lambda: float(metrics().get("strainwatch_data_time_seconds", 0)) > last_s - 1e-3)
-        return time.clock_gettime(clock) - used_s
+        used_s = children_cpu_s()
+        daemon.terminate()
+        daemon.wait()
+        return children_cpu_s() - used_s - starting_s

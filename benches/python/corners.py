@@ -27,8 +27,9 @@ RATE_HZ = 100
 SAMPLES, LEAST_ROWS = 30_000_000, 3000
 FILE_SAMPLES = 8_000_000
 HDF5 = table("sink", "type='hdf5'")
-FIRST_COLUMN = table("stage", "name='first', type='select', last_channel=0") + HDF5
-MEAN = table("stage", "type='reduce', statistic='mean', channels='all', window_s=10") + HDF5
+MEAN = table("stage", "name='mean', type='reduce', statistic='mean', channels='all', window_s=10") + HDF5
+FIRST_COLUMN = table("stage", "name='first', type='select', last_channel=0") + MEAN
+"""A stage runs only if something reads it, and this is the cheapest reader."""
 RNG = np.random.default_rng()
 SCRATCH = tempfile.TemporaryDirectory()
 ROOT = Path(SCRATCH.name)
@@ -100,7 +101,7 @@ def stage(case: dict[str, Any], interface: str, width: int) -> float:
         keys = keys.replace("'bank'", f"'{bank(width, *case['templates'])}'")
     reader = {"series": FIRST_COLUMN, "stacks": HDF5, "events": ""}[case.get("gives", "series")]
     if "templates" in case or "'all'" in keys:
-        reader = HDF5
+        reader = MEAN
     return INTERFACES[interface](table("stage", keys) + reader, width)
 
 

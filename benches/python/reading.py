@@ -9,15 +9,13 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
-from numpy.typing import NDArray
+from recordings import RAW, write_prodml
 
 ROWS, CHANNELS, BLOCK_ROWS, RATE = 8000, 2000, 2000, 1000
 SCANNED_FILES = 10_000
-RAW = "Acquisition/Raw[0]"
 
 
 def best_seconds(work: Callable[[], object], times: int = 3) -> float:
@@ -29,34 +27,13 @@ def best_seconds(work: Callable[[], object], times: int = 3) -> float:
     return min(once() for _ in range(times))
 
 
-def write_prodml(path: Path, x: NDArray[Any], first_row: int, time_first: bool, **storage: Any) -> None:
-    stamps = 1_700_000_000_000_000 + (first_row + np.arange(len(x))) * (1_000_000 // RATE)
-    with h5py.File(path, "w") as file:
-        data = file.create_dataset(f"{RAW}/RawData", data=x if time_first else x.T, **storage)
-        data.attrs["Dimensions"] = np.array([b"time", b"locus"] if time_first else [b"locus", b"time"])
-        for dataset in data, file.create_dataset(f"{RAW}/RawDataTime", data=stamps):
-            for name, stamp in ("PartStartTime", stamps[0]), ("PartEndTime", stamps[-1]):
-                dataset.attrs[name] = np.bytes_(f"{np.datetime64(int(stamp), 'us')}+00:00")
-        file[RAW].attrs["OutputDataRate"] = float(RATE)
-        file["Acquisition"].attrs.update(
-            schemaVersion=np.bytes_("2.1"),
-            uuid=np.bytes_("00000000-0000-4000-8000-000000000001"),
-            PulseRate=float(RATE),
-            PulseWidth=50.0,
-            NumberOfLoci=x.shape[1],
-            StartLocusIndex=0,
-            SpatialSamplingInterval=1.0,
-            GaugeLength=10.0,
-        )
-
-
 def read(folder: Path, case: str) -> dict[str, float]:
     """h5py at its best: into a buffer that is reused, in blocks of rows or all at once, whichever is faster."""
     time_first, dtype = "time-major" in case, "i2" if "int16" in case else "f4"
     x = (300 * np.random.default_rng().standard_normal((ROWS, CHANNELS), "f4")).astype(dtype)
     chunks = (250, CHANNELS) if time_first else (1, ROWS)
-    storage = {"compression": "gzip", "shuffle": True, "chunks": chunks} if "gzip" in case else {}
-    write_prodml(folder / "data.h5", x, 0, time_first, **storage)
+    storage: dict[str, object] = {"compression": "gzip", "shuffle": True, "chunks": chunks} if "gzip" in case else {}
+    write_prodml(folder / "data.h5", x, RATE, 0, time_first, **storage)
     block = np.empty((BLOCK_ROWS, CHANNELS) if time_first else (CHANNELS, BLOCK_ROWS), dtype)
     whole = np.empty(x.shape if time_first else x.T.shape, dtype)
 
@@ -80,7 +57,7 @@ def scan(folder: Path) -> dict[str, float]:
 
     x = np.random.default_rng().standard_normal((100, 20), "f4")
     for number in range(SCANNED_FILES):
-        write_prodml(folder / f"{number:05}.h5", x, number * len(x), True)
+        write_prodml(folder / f"{number:05}.h5", x, RATE, number * len(x))
     # DASCore imports its readers at the first file that it sees, and writes its index among the files.
     dascore.scan(folder / "00000.h5")
     copy = shutil.copytree(folder, folder.with_name("copy"))
