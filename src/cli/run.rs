@@ -10,7 +10,12 @@ use tokio::{
 };
 
 use super::load_config;
-use crate::{config::Config, daemon::Daemon, monitor::Monitor, stages::Registry};
+use crate::{
+    config::Config,
+    daemon::{Daemon, is_panic_contained},
+    monitor::Monitor,
+    stages::Registry,
+};
 
 const TICK: Duration = Duration::from_millis(500);
 
@@ -44,7 +49,9 @@ pub fn supervise(
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         report(panic);
-        std::process::abort();
+        if !is_panic_contained() {
+            std::process::abort();
+        }
     }));
     let signals = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let [terminate, interrupt, hang_up] = {

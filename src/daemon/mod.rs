@@ -7,6 +7,7 @@ mod feed;
 mod file_intake;
 mod journal;
 mod keeping;
+mod mishap;
 mod pictures;
 mod plans;
 mod products;
@@ -31,6 +32,7 @@ use std::{
 
 use anyhow::{Context as _, Result, bail, ensure};
 use journal::Journal;
+pub(crate) use mishap::is_panic_contained;
 pub(crate) use pictures::Picture;
 use pictures::Pictures;
 use plans::Plans;

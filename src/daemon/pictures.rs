@@ -8,9 +8,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
-use super::{Context, Snapshot, workers::idle_pool};
+use super::{Context, Snapshot, mishap::contained, workers::idle_pool};
 use crate::{
     net::Throttle,
     plot::{self, Options, Size},
@@ -122,7 +122,9 @@ pub fn run(context: &Arc<Context>) -> Result<()> {
         let began = Instant::now();
         let Some(event) = asked.clone().or_else(|| next_unasked(context).filter(|_| began >= rested)) else { continue };
         let is_lasting = event.status == Status::Final && has_arrived(context, &event);
-        let drawn = pool.install(|| draw(context, &event));
+        let drawn = pool
+            .install(|| contained(|| draw(context, &event)))
+            .unwrap_or_else(|| bail!("drawing it failed; see the log"));
         if let (Ok(png), true) = (&drawn, is_lasting)
             && let Err(error) = keep(context, &event, png)
             && log.is_due()

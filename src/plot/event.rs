@@ -16,7 +16,6 @@ use crate::{
     archive::{Segment, Unreadable},
     formats::ArraySettings,
     signal::{Event, REJECTED, Timestamp},
-    stages::detection::is_fibre,
 };
 
 const BEFORE_S: f64 = 5.0;
@@ -54,9 +53,11 @@ pub fn event(
         let layout = &segment.timeline.layout;
         let band = event_band(event).map_or(Band::of_ground(layout.rate), |band| band.within(layout.rate));
         options.band.get_or_insert(Span(band.0));
-        options.style = options.style.or(is_fibre(layout).then_some(Style::Power));
         if !options.picks_channels() {
             options.channels = surroundings(event).filter(|Span([first, _])| *first < layout.width() as f64);
+        }
+        if !options.draws_lines(options.columns(&layout.columns)?.len())? {
+            options.style.get_or_insert(Style::Power);
         }
     }
     let subject = Subject { segments, array, times, is_of_levels: false, onset: Some(onset(event)) };

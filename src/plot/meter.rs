@@ -21,7 +21,9 @@ const GROUND_HZ: [f64; 2] = [2.0, 45.0];
 const TOP_SHARE: f64 = 0.45;
 const LEAST_SHARE: f64 = 1e-6;
 const ORDER: usize = 4;
+/// The longest gap that the filter bridges. It keeps three times as many rows.
 const BRIDGE_S: f64 = 0.1;
+const MOST_BRIDGE_ROWS: i64 = 200;
 /// The samples that are picked at a time, which stay in the second-level cache.
 const TILE_SAMPLES: usize = 1 << 16;
 
@@ -60,7 +62,10 @@ impl Band {
 
     fn filter(self, rate: Rate) -> Filter {
         let [low, high] = self.0.map(|corner| corner / rate.hz());
-        Filter { cascade: butterworth::band(ORDER, low, high), bridge_rows: rate.rows(BRIDGE_S) as usize }
+        Filter {
+            cascade: butterworth::band(ORDER, low, high),
+            bridge_rows: rate.rows(BRIDGE_S).min(MOST_BRIDGE_ROWS) as usize,
+        }
     }
 }
 

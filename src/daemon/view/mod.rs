@@ -6,7 +6,7 @@ mod health;
 mod history;
 mod waterfall;
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use health::Checkup;
 use history::History;
@@ -14,7 +14,10 @@ pub use history::{Changes, Cursor, Summary};
 use waterfall::Waterfall;
 pub use waterfall::{LEVELS, TOP_DB};
 
-use super::queue::{self, WhenFull};
+use super::{
+    mishap::contained,
+    queue::{self, WhenFull},
+};
 use crate::{
     engine::{Graph, Score},
     plot::Band,
@@ -51,7 +54,13 @@ impl View {
         let (history, (steps, received)) =
             (Arc::<Mutex<History>>::default(), queue::bounded(QUEUE_BYTES, WhenFull::DropUnlessAhead));
         let mut watcher = Watcher { history: history.clone(), band, watching: None };
-        std::thread::Builder::new().name("view".into()).spawn(move || received.for_each(|step| watcher.take(step)))?;
+        std::thread::Builder::new().name("view".into()).spawn(move || {
+            for step in received {
+                if contained(|| watcher.take(step)).is_none() {
+                    watcher.watching = None;
+                }
+            }
+        })?;
         Ok(Self { history, steps: steps.into() })
     }
 
@@ -74,7 +83,7 @@ impl View {
 }
 
 fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().expect("no holder panics")
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 struct Watcher {

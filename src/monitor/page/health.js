@@ -24,7 +24,7 @@ export function drawHealth(places, health) {
   // A mark's height is the share of the place's channels that have the fault.
   const width = view.width / places.count;
   for (let row = 0, base = view.y(1); row < places.count; row++, base = view.y(1)) {
-    for (const [faulty, tone] of [[health.dead[row], "bad"], [health.noisy[row], "warn"]].filter(([faulty]) => faulty)) {
+    for (const [faulty, tone] of [[health.dead[row], "bad"], [health.noisy[row], "amber"]].filter(([faulty]) => faulty)) {
       const height = 5 + (faulty / places.channels_per_place) * view.height * 0.3;
       view.box(colour(tone), view.x(row / places.count), (base -= height), Math.max(width - (width > 8 ? 2 : 0), 2), height);
     }
