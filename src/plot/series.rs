@@ -22,10 +22,12 @@ use crate::{
 
 /// More samples than this are not all read, unless that is asked for.
 const MOST_SAMPLES: f64 = 5e8;
+/// Reading this many samples of channels that are not used costs about as much as filtering one.
+const PASSED_OVER_PER_SAMPLE: usize = 3;
 /// A recording that is sampled has fewer columns if each would otherwise have under this long.
 const BURST_S: f64 = 2.0;
 const LEAST_BURST_ROWS: f64 = 96.0;
-const LEAST_SAMPLED_COLUMNS: f64 = 200.0;
+const LEAST_SAMPLED_COLUMNS: f64 = 120.0;
 /// With more samples than this in a pixel, their mean no longer shows the waves.
 const MOST_WAVE_ROWS: f64 = 6.0;
 /// A series this slow is strain or temperature, whose sign matters more than its power.
@@ -191,7 +193,8 @@ fn columns_for(span_rows: f64, pixels: usize) -> usize {
 
 /// Makes a sweep read only the start of each column, if all would be too much.
 fn ration(sweep: &mut Sweep, is_band_given: bool) {
-    let (rate, affordable) = (sweep.rate, MOST_SAMPLES / sweep.picks.extent().len() as f64);
+    let row_samples = sweep.picks.count.max(sweep.picks.extent().len() / PASSED_OVER_PER_SAMPLE);
+    let (rate, affordable) = (sweep.rate, MOST_SAMPLES / row_samples as f64);
     let stored = |segment: &&Segment| {
         let rows = rows_within(segment, &sweep.times);
         let pieces = Piece::touching(&segment.pieces, &rows).iter();

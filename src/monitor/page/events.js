@@ -67,8 +67,8 @@ export class Events {
   }
 
   /** Takes the changes of an answer. The catalogue is read for what came before, until that succeeds. */
-  async take(events, dataTime) {
-    this.dataS = seconds(dataTime);
+  async take(events, status) {
+    Object.assign(this, { dataS: seconds(status.data_time), isStale: has(status.troubles.data) });
     this.#add(events);
     if (!this.#pages.size) await this.#read().catch(() => (byId("no-events").textContent = "The catalogue cannot be read."));
     this.#open();
@@ -109,7 +109,7 @@ export class Events {
   async #open() {
     const id = openedId();
     if (!id) return byId("event").close();
-    const [isNew, revision] = [this.#opened?.id !== id, this.#known.get(id)?.revision];
+    const [isNew, revision] = [this.#opened?.id !== id, `${this.#known.get(id)?.revision} ${this.isStale}`];
     if (!isNew && this.#opened.revision === revision) return;
     const opened = (this.#opened = { id, revision });
     if (isNew) {
@@ -126,7 +126,9 @@ export class Events {
       byId("event-title").textContent = `${event.rejected ? "Rejected candidate" : "Event"} at ${moment(event.time)}`;
       const lines = reasons(event).filter(([, words]) => words);
       fill(byId("reasons"), lines.flatMap(([name, words]) => [element("dt", "", name), element("dd", "", words)]));
-      if (event.status === "preliminary") byId("event-picture-note").textContent = "The picture is drawn once the event has ended.";
+      // An earthquake that cuts off the data never ends, and is drawn as far as it came.
+      const isOngoing = event.status === "preliminary" && !this.isStale;
+      if (isOngoing) byId("event-picture-note").textContent = "The picture is drawn once the event has ended.";
       else await this.#showPicture(`${path}/picture.png`, opened);
     } catch (error) {
       if (this.#opened !== opened) return;

@@ -47,5 +47,6 @@ function list(places, kind, counts) {
   });
   const listed = stretches.sort((a, b) => b.channels - a.channels).slice(0, MOST_LISTED).sort((a, b) => a.first - b.first);
   const more = stretches.length > MOST_LISTED ? `; and ${stretches.length - MOST_LISTED} more` : "";
-  return listed.length ? `${kind}: ${listed.map(({ first, last }) => place(places, first, last)).join("; ")}${more}.` : "";
+  const words = ({ first, last, channels }) => `${channels > 1 ? `${count(channels)} channels at ` : ""}${place(places, first, last)}`;
+  return listed.length ? `${kind}: ${listed.map(words).join("; ")}${more}.` : "";
 }

@@ -54,7 +54,7 @@ function take(answer) {
   }
   health = answer.health ?? health;
   timeline.take(answer);
-  events.take(answer.events, answer.status.data_time);
+  events.take(answer.events, answer.status);
   draw();
 }
 

@@ -43,7 +43,7 @@ export function bytes(size) {
 export function distance(...metres) {
   const isFar = metres.some((value) => Math.abs(value) >= 10000);
   const texts = metres.map((value) => (isFar ? (value / 1000).toFixed(2) : count(Math.round(value))));
-  return `${[...new Set(texts)].join(" to ")} ${isFar ? "km" : "m"}`;
+  return `${[...new Set(texts)].join(" to ")}\u00a0${isFar ? "km" : "m"}`;
 }
 
 /** What some rows of the waterfall are called. */
