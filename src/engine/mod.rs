@@ -3,6 +3,7 @@
 //! A stage's [`Settings`] add [`Plan`]s to a [`Planner`], which gives a [`Graph`] for one acquisition. An [`Engine`]
 //! runs that graph over one segment of data, handing each [`Stage`] an [`Input`] that covers its ghost zone.
 
+mod collector;
 mod dead;
 mod frames;
 mod graph;
@@ -12,19 +13,22 @@ mod mutes;
 mod output;
 mod places;
 mod plan;
+mod planner;
 mod run;
 mod stage;
 mod timeline;
 mod window;
 
 pub use crate::kernels::lanes::{LANES, Lanes};
+pub use collector::{Collector, Discard};
 pub use frames::{Axis, Frames, Shape, Stack, Stacker, Tile};
-pub use graph::{Graph, Lineage, Mode, Node, Planner};
+pub use graph::{Graph, Mode, Node};
 pub use input::{Input, RowMajor, Strip};
 pub use merge::{Merger, Report, final_events};
 pub use output::{Output, Score};
 pub use places::Places;
 pub use plan::{Edge, Ghost, KeyError, Plan, Series};
-pub use run::{Collector, Discard, Engine};
+pub use planner::{Lineage, Planner};
+pub use run::Engine;
 pub use stage::{Settings, Stage};
 pub use timeline::{Arrival, Break, Fit, Timeline, Tolerances};

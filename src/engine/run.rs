@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    Graph, Input, Node, Output, Score, Stage,
+    Collector, Graph, Input, Node, Output, Score, Stage,
     dead::DeadChannels,
     window::{Store, Window},
 };
@@ -13,38 +13,6 @@ use crate::signal::{Block, Buffer, Clock, Detection, Rows, row_count};
 
 /// Input rows of one strip that are worth a job of their own.
 const ROWS_PER_JOB: f64 = 512.0;
-
-/// Receives an engine's results as they are made.
-pub trait Collector {
-    /// The next rows of a tapped series.
-    fn rows(&mut self, tap: usize, input: Input, rows: Rows, clock: &Clock) -> Result<()>;
-
-    /// A new or revised detection.
-    fn detection(&mut self, detection: Detection) -> Result<()>;
-
-    /// Brackets the work of each node, for a driver that times them.
-    fn around(&mut self, _node: usize, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
-        work()
-    }
-
-    /// Where a detector's node puts its detection function, for a driver that shows it.
-    fn scores(&mut self, _node: usize) -> Option<&mut Vec<Score>> {
-        None
-    }
-}
-
-/// Lets all results go, for a run that is only timed.
-pub struct Discard;
-
-impl Collector for Discard {
-    fn rows(&mut self, _: usize, _: Input, _: Rows, _: &Clock) -> Result<()> {
-        Ok(())
-    }
-
-    fn detection(&mut self, _: Detection) -> Result<()> {
-        Ok(())
-    }
-}
 
 /// How long a node may wait for a block of the length it likes.
 #[derive(Clone, Copy, PartialEq)]

@@ -28,15 +28,23 @@ use crate::{kernels::lanes::Lanes, signal::Rows};
 impl Default for Registry {
     /// The built-in stages.
     fn default() -> Self {
-        [detection::register, spectral::register, stencil::register]
-            .into_iter()
-            .fold(Self::empty(), |registry, add| add(registry))
+        Self::empty()
+            .with::<spectral::BandEnergy>("band_energy")
             .with::<Bandpass>("bandpass")
+            .with::<detection::ChannelMask>("channel_mask")
+            .with::<detection::CommonMode>("common_mode")
+            .with::<detection::Despike>("despike")
+            .with::<detection::Earthquake>("earthquake")
+            .with::<spectral::Integrate>("integrate")
+            .with::<spectral::Interferometry>("interferometry")
             .with::<Reduce>("reduce")
             .with::<Resample>("resample")
-            .with::<Similarity>("similarity")
-            .with::<StaLta>("sta_lta")
             .with::<Select>("select")
+            .with::<Similarity>("similarity")
+            .with::<spectral::Spectrum>("spectrum")
+            .with::<StaLta>("sta_lta")
+            .with::<stencil::Expression>("stencil")
+            .with::<stencil::StrainRate>("strain_rate")
             .with::<TemplateMatch>("template_match")
             .with::<Threshold>("threshold")
     }

@@ -10,19 +10,10 @@ pub use common_mode::CommonMode;
 pub use despike::Despike;
 pub use earthquake::Earthquake;
 
-use super::Registry;
 use crate::signal::{Columns, Layout};
 
 /// Fewer columns than this are separate sensors, whatever spacing their file states.
 const LEAST_FIBRE_CHANNELS: usize = 12;
-
-pub(super) fn register(registry: Registry) -> Registry {
-    registry
-        .with::<ChannelMask>("channel_mask")
-        .with::<CommonMode>("common_mode")
-        .with::<Despike>("despike")
-        .with::<Earthquake>("earthquake")
-}
 
 /// Whether the columns are neighbours on one fibre, and not separate sensors.
 pub fn is_fibre(layout: &Layout) -> bool {

@@ -11,13 +11,3 @@ pub use band_energy::BandEnergy;
 pub use integrate::Integrate;
 pub use interferometry::{Interferometry, Normalise};
 pub use spectrum::Spectrum;
-
-use super::Registry;
-
-pub(super) fn register(registry: Registry) -> Registry {
-    registry
-        .with::<BandEnergy>("band_energy")
-        .with::<Integrate>("integrate")
-        .with::<Interferometry>("interferometry")
-        .with::<Spectrum>("spectrum")
-}

@@ -9,9 +9,3 @@ mod strain_rate;
 
 pub use expression::Expression;
 pub use strain_rate::{Measurand, StrainRate};
-
-use super::Registry;
-
-pub(super) fn register(registry: Registry) -> Registry {
-    registry.with::<Expression>("stencil").with::<StrainRate>("strain_rate")
-}
