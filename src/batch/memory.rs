@@ -29,12 +29,15 @@ pub struct Memory {
     limit: u64,
     /// Only a limit that the user gave refuses a job.
     is_strict: bool,
-    base: u64,
+    /// For the program and its list of files.
+    fixed: u64,
+    spare: u64,
 }
 
 /// What fits.
 #[derive(Clone, Copy, Debug)]
 pub struct Fit {
+    pub threads: usize,
     pub at_once: usize,
     pub bytes: u64,
 }
@@ -43,33 +46,42 @@ impl Memory {
     pub fn new(asked: Option<ByteSize>, crew: &Crew, files: usize) -> Self {
         let share = || machine_memory().min(cgroup_limit()) / crew.ranks_on_node() as u64 / 2;
         let limit = asked.map_or_else(share, |size| size.0);
-        let threads = (limit / 2 / THREAD_BYTES).clamp(1, crew.threads() as u64);
-        let spare = limit_spare_blocks((limit / SPARE_SHARE) as usize) as u64;
-        let base = PROGRAM_BYTES + spare + files as u64 * BYTES_PER_FILE + (threads - 1) * THREAD_BYTES;
-        Self { threads: threads as usize, limit, is_strict: asked.is_some(), base }
+        Self {
+            threads: (limit / 2 / THREAD_BYTES).clamp(1, crew.threads() as u64) as usize,
+            limit,
+            is_strict: asked.is_some(),
+            fixed: PROGRAM_BYTES + files as u64 * BYTES_PER_FILE,
+            spare: limit_spare_blocks((limit / SPARE_SHARE) as usize) as u64,
+        }
     }
 
     /// What one stage of each of this many graphs may take. The rest is for the other stages.
     pub fn stage_budget(&self, graphs: usize) -> usize {
-        (self.limit.saturating_sub(self.base + BUFFER_BYTES) / 4 * 3) as usize / graphs.max(1)
+        let taken = self.fixed + self.spare + (self.threads as u64 - 1) * THREAD_BYTES + BUFFER_BYTES;
+        (self.limit.saturating_sub(taken) / 4 * 3) as usize / graphs.max(1)
     }
 
+    /// One task comes first, then the threads that help it, then further tasks.
     pub fn fit(&self, acquisitions: &[Acquisition], graphs: &[Arc<Graph>]) -> Result<Fit> {
-        let shared = self.base + graphs.iter().map(|graph| graph.shared_bytes() as u64).sum::<u64>();
         let running = acquisitions.iter().zip(graphs).map(|(acquisition, graph)| {
             // A file in long chunks is read a row of chunks at a time, while the one before is in the stages.
             let chunks = 2 * acquisition.chunk_rows * graph.channels_in_use().len() * size_of::<f32>();
             graph.engine_bytes() as u64 + BUFFER_BYTES.max(chunks as u64)
         });
         let task = running.max().unwrap_or(BUFFER_BYTES);
+        let least = self.fixed + graphs.iter().map(|graph| graph.shared_bytes() as u64).sum::<u64>() + task;
         ensure!(
-            !self.is_strict || shared + task <= self.limit,
-            "--memory is {}, and one task needs {}; give more, or select or resample earlier",
+            !self.is_strict || least + self.spare <= self.limit,
+            "--memory is {}, and one task needs {} MiB; give more, or select or resample earlier",
             ByteSize(self.limit),
-            ByteSize(shared + task)
+            (least + least.div_ceil(SPARE_SHARE - 1)).div_ceil(1 << 20)
         );
-        let at_once = (self.limit.saturating_sub(shared) / task).clamp(1, self.threads as u64);
-        Ok(Fit { at_once: at_once as usize, bytes: shared + at_once * task })
+        let helping = graphs.iter().flat_map(|graph| &graph.nodes).map(|node| node.plan.thread_bytes as u64);
+        let (thread, room) = (THREAD_BYTES + helping.max().unwrap_or(0), self.limit.saturating_sub(least + self.spare));
+        let helpers = (room / thread).min(self.threads as u64 - 1);
+        let more_tasks = ((room - helpers * thread) / task).min(helpers);
+        let bytes = least + self.spare + helpers * thread + more_tasks * task;
+        Ok(Fit { threads: 1 + helpers as usize, at_once: 1 + more_tasks as usize, bytes })
     }
 }
 

@@ -97,6 +97,7 @@ pub fn run(crew: &Crew, config: &Config, request: &Request) -> Result<Outcome> {
         "the stages do not fit the same data on every rank; give the ranks the same files"
     );
     let fit = memory.fit(&acquisitions, &graphs)?;
+    let crew = &crew.with_at_most(fit.threads)?;
     let shift = Shift { crew, config, graphs: &graphs, at_once: fit.at_once };
     if !crew.is_leader() {
         return shift.help().map(|()| Outcome::Helped);

@@ -151,6 +151,8 @@ pub struct Plan {
     pub live_rows: usize,
     /// The memory of one running instance.
     pub state_bytes: usize,
+    /// The part of that which each further thread that helps needs again.
+    pub thread_bytes: usize,
     /// The memory that all instances share.
     pub shared_bytes: usize,
     /// Whatever the stages that read it may ask for with [`Planner::offer`](super::Planner::offer).
@@ -205,6 +207,7 @@ impl Plan {
             bulk_rows: 1,
             live_rows: 1,
             state_bytes: 0,
+            thread_bytes: 0,
             shared_bytes: 0,
             offer: None,
             start: Box::new(move || Box::new(start())),

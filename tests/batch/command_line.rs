@@ -113,3 +113,18 @@ fn memory_does_not_grow_with_the_archive_and_keeps_to_its_bound() {
         assert!(bounded < megabytes * 1_000_000, "{bounded} bytes");
     }
 }
+
+#[test]
+fn the_memory_that_a_refusal_asks_for_is_enough_and_holds_on_many_threads() {
+    let site = Site::new(
+        "[[stage]]\ntype = 'stencil'\nexpression = 'mean(x[-100..100, -3000..3000])'\n[[sink]]\ntype = 'hdf5'",
+    );
+    site.archive("in", &Table::new(500, gaussian(&mut rng(0), 14_000 * 500)), 100.0, 14_000);
+    let refusal = site.run("batch site.toml in --threads 4 --memory 60MB").stderr;
+    let asked: u64 = refusal.split("needs ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap();
+    for mebibytes in [asked, asked + 200] {
+        let words = format!("batch site.toml in --out in{mebibytes} --threads 4 --memory {mebibytes}MiB");
+        let peak = peak_bytes(&mut site.command(BINARY, &words));
+        assert!(peak < mebibytes << 20, "{peak} bytes");
+    }
+}

@@ -119,6 +119,7 @@ impl Settings for Expression {
             bulk_rows: if extra < LONG_RANGE_ROWS { 1 } else { stage.tile[TIME].div_ceil(row_stride) },
             live_rows: (extra / LIVE_SHARE / row_stride).max(1),
             state_bytes: stage.program.bytes(stage.tile),
+            thread_bytes: stage.program.bytes(stage.tile),
             is_row_major: true,
             ..Plan::series(input, ghost, output, move || stage.clone())
         }))
