@@ -5,6 +5,7 @@ import resource
 import shutil
 import socket
 import subprocess
+import tempfile
 import time
 import urllib.request
 from collections.abc import Callable, Iterator
@@ -25,6 +26,11 @@ MPI_SETTINGS = {
 class Cost(NamedTuple):
     cpu_s: float
     wall_s: float
+
+
+class DaemonCost(NamedTuple):
+    cpu_s: float
+    peak_bytes: int
 
 
 def table(name: str, keys: str) -> str:
@@ -53,6 +59,10 @@ def batch(site: Path, config: str, data: Path, threads: int = 1, ranks: int = 0)
     return Cost(children_cpu_s() - used_s, time.perf_counter() - began)
 
 
+def output(site: Path, words: str) -> str:
+    return subprocess.run([PROGRAM, *words.split()], cwd=site, check=True, capture_output=True, text=True).stdout
+
+
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as server:
         return int(server.getsockname()[1])
@@ -77,14 +87,14 @@ def running(words: list[str], site: Path) -> Iterator[subprocess.Popen[bytes]]:
         process.wait()
 
 
-def daemon_cpu_s(site: Path, config: str, feed: Callable[[], object], last_s: float) -> float:
+def daemon(site: Path, config: str, feed: Callable[[], object], last_s: float) -> DaemonCost:
     """What the daemon spends from the start of `feed`. It is stopped once it has the sample at `last_s`, in Unix time."""
     port = free_port()
     configure(site, f"catch_up_s = 1e6\n{config}[monitor]\nlisten = '127.0.0.1:{port}'\n")
-    with running([PROGRAM, "run", "site.toml"], site) as daemon:
+    with running([PROGRAM, "run", "site.toml"], site) as process:
 
         def metrics() -> dict[str, str]:
-            if daemon.poll() is not None:
+            if process.poll() is not None:
                 raise RuntimeError((site / "strainwatch.log").read_text())
             try:
                 with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics") as answer:
@@ -95,10 +105,23 @@ def daemon_cpu_s(site: Path, config: str, feed: Callable[[], object], last_s: fl
 
         wait_for("the daemon", metrics)
         # Linux's clock of another process's CPU time, which unlike /proc has nanoseconds.
-        starting_s = time.clock_gettime((~daemon.pid << 3) | 2)
+        starting_s = time.clock_gettime((~process.pid << 3) | 2)
         feed()
         wait_for("the data", lambda: float(metrics().get("strainwatch_data_time_seconds", 0)) > last_s - 1e-3)
+        peak_kib = Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0]
         used_s = children_cpu_s()
-        daemon.terminate()
-        daemon.wait()
-        return children_cpu_s() - used_s - starting_s
+        process.terminate()
+        process.wait()
+        return DaemonCost(children_cpu_s() - used_s - starting_s, 1024 * int(peak_kib))
+
+
+def daemon_on_files(site: Path, config: str, data: Path, last_s: float) -> DaemonCost:
+    """The recordings come into its watched folder at once."""
+    with tempfile.TemporaryDirectory(dir=site) as watched:
+
+        def feed() -> None:
+            for path in sorted(data.glob("*.h5")):
+                Path(watched, f".{path.name}").hardlink_to(path)
+                Path(watched, f".{path.name}").rename(Path(watched, path.name))
+
+        return daemon(site, f"[source]\ntype = 'directory'\npath = '{watched}'\n{config}", feed, last_s)

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 import recordings
 import zmq
-from command import PROGRAM, batch, daemon_cpu_s, free_port, running, table, wait_for
+from command import PROGRAM, batch, daemon, daemon_on_files, free_port, running, table, wait_for
 from recordings import START_S, Samples
 
 WIDTHS = 16, 1003, 20_000
@@ -67,17 +67,8 @@ def in_batch(config: str, width: int, ranks: int = 0) -> float:
 
 
 def in_daemon(config: str, width: int) -> float:
-    """The files come into its watched folder at once."""
-    with tempfile.TemporaryDirectory(dir=ROOT) as watched:
-
-        def feed() -> None:
-            for path in sorted(archive(width, rows_at(width)).iterdir()):
-                Path(watched, f".{path.name}").hardlink_to(path)
-                Path(watched, f".{path.name}").rename(Path(watched, path.name))
-
-        source, rows = f"[source]\ntype = 'directory'\npath = '{watched}'\n", rows_at(width)
-        archive(width, rows)
-        return rows * width / daemon_cpu_s(ROOT, source + config, feed, START_S + (rows - 1) / RATE_HZ)
+    rows = rows_at(width)
+    return rows * width / daemon_on_files(ROOT, config, archive(width, rows), START_S + (rows - 1) / RATE_HZ).cpu_s
 
 
 INTERFACES: dict[str, Callable[[str, int], float]] = {
@@ -159,7 +150,7 @@ def source(kind: str, packet_rows: int, width: int) -> float:
             publisher.bind(f"tcp://127.0.0.1:{port}")
             feed = partial(publish_as_asn, publisher, x, packet_rows, packet_rows)
         config = f"[source]\ntype = '{kind}'\n{keys}\n{MEAN}"
-        return x.size / daemon_cpu_s(ROOT, config, feed, START_S + (len(x) - 1) / packet_rows)
+        return x.size / daemon(ROOT, config, feed, START_S + (len(x) - 1) / packet_rows).cpu_s
 
 
 def cases() -> Iterator[tuple[str, list[Measure]]]:

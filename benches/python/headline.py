@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from command import batch, table
+from command import batch, output, table
 from eqcorrscan.utils.correlate import fftw_multi_normxcorr
 from recordings import Samples, write_archive, write_template
 from scipy import fft, signal
@@ -74,17 +74,21 @@ def similarity(site: Path) -> Race:
     return Race(table("stage", keys) + HDF5, x.size, "NumPy", peer, rows * columns)
 
 
-def matching(method: str, count: int, seconds: int, site: Path) -> Race:
+def matching(method: str, count: int, seconds: int, site: Path, has_traffic: bool = False) -> Race:
     channels, length = 500, 400
     filters = signal.butter(4, (2, 15), "bandpass", output="sos", fs=100)
     for number in range(count):
         waveforms, moveouts = signal.sosfilt(filters, noise(channels, length)), RNG.integers(0, 201, channels)
         write_template(site / f"bank/{number}.h5", waveforms, moveouts, 100)
-    write_archive(site / "in", noise(100 * seconds, channels), 100, 6000)
+    if has_traffic:
+        fibre = f"--channels {channels} --rate-hz 100 --duration-s {seconds} --quakes-per-hour 5"
+        output(site, f"simulate in {fibre} --seed {RNG.integers(1000)}")
+    else:
+        write_archive(site / "in", noise(100 * seconds, channels), 100, 6000)
     keys = f"type='template_match', templates='bank', method='{method}', device='cpu'"
     config = BANDPASS + table("stage", keys) + table("stage", "type='threshold'")
     # EQcorrscan is at its fastest with 32 templates at a time and transforms of 2,048 points.
-    group, rows, names = 32, 12_000, [f"c{channel}" for channel in range(200)]
+    group, rows, names = 32, 90_000, [f"c{channel}" for channel in range(40)]
     streams, templates = ({name: noise(*shape) for name in names} for shape in [(rows,), (group, length)])
     pads = {name: RNG.integers(0, 201, group) for name in names}
 
@@ -119,6 +123,7 @@ RACES: dict[str, Callable[[Path], Race]] = {
     "similarity": similarity,
     "exact": partial(matching, "exact", 64, 900),
     "screened": partial(matching, "auto", 256, 3600),
+    "screened in traffic": partial(matching, "auto", 128, 900, has_traffic=True),
     "interferometry": interferometry,
 }
 
