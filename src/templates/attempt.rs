@@ -4,7 +4,7 @@ use super::{
     Options, Outcome, Quake,
     cut::Windows,
     excerpt::Excerpt,
-    glitches::{Glitch, glitches},
+    glitches::glitches,
     matcher::Site,
     picking::{Search, frame_rows, pick, strongest},
     quantile,
@@ -19,6 +19,7 @@ use crate::{
 
 /// A template scores 1 on its own data, to rounding.
 const LEAST_OWN_SCORE: f32 = 0.99;
+const GLITCH: &str = "a glitch on all channels (a spike, or shaking of the interrogator)";
 
 pub struct Cut {
     pub template: Template,
@@ -40,17 +41,15 @@ pub struct Attempt<'a> {
 }
 
 impl Attempt<'_> {
-    /// What is the same on every channel is taken for the event only if nothing else can be.
+    /// What is the same on every channel is never taken for the event.
     pub fn cut(&self, excerpt: &Excerpt) -> Result<Cut, Outcome> {
         let glitches = glitches(excerpt, frame_rows(self.site.length));
-        let frames = |least: Glitch| Vec::from_iter((0..glitches.len()).filter(|&at| glitches[at] >= least));
-        match self.cut_without(excerpt, &frames(Glitch::Common)) {
-            Err(Outcome::Unheard(_) | Outcome::Refused(_)) if glitches.contains(&Glitch::Common) => {
-                let cut = self.cut_without(excerpt, &frames(Glitch::Spike))?;
-                Ok(Cut { summary: cut.summary + "; it may hold shaking of the interrogator", ..cut })
+        self.cut_without(excerpt, &glitches).map_err(|outcome| match outcome {
+            Outcome::Unheard(reason) if !glitches.is_empty() => {
+                Outcome::Unheard(format!("{reason}; {GLITCH} was left out"))
             }
             outcome => outcome,
-        }
+        })
     }
 
     /// `ignored` are frames, in order.
@@ -96,7 +95,7 @@ impl Attempt<'_> {
         }
         let clear = windows.snr.iter().filter(|&&snr| f64::from(snr) >= options.min_snr).count();
         if clear == 0 || (!ignored.is_empty() && 4 * clear < picks.stretch.len()) {
-            return Err(Outcome::Refused("a glitch on all channels lies within its window".into()));
+            return Err(Outcome::Refused(format!("{GLITCH} lies within its window")));
         }
         let (template, start) = windows.into_template(&picks, rate.hz(), options.min_snr);
         if let Some(rival) = self.rival.filter(|rival| time_of(picks.onset).since(rival.time) < options.search_s) {

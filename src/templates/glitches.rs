@@ -16,18 +16,8 @@ const LEAST_CORRELATION: f32 = 0.9;
 /// The least energy over the usual one. Noise may be common to all channels all the time.
 const LEAST_ENERGY_RATIO: f32 = 4.0;
 
-/// What a frame holds.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub enum Glitch {
-    None,
-    /// The same on every channel: a shaken interrogator, or a wave from straight below.
-    Common,
-    /// With either sign: an optical spike.
-    Spike,
-}
-
-/// One for each whole frame of the excerpt, or none on a short fibre.
-pub fn glitches(excerpt: &Excerpt, frame: usize) -> Vec<Glitch> {
+/// The frames that hold one, in order: shaking, or with either sign an optical spike. A short fibre has none.
+pub fn glitches(excerpt: &Excerpt, frame: usize) -> Vec<usize> {
     let half = excerpt.layout.width() / 2;
     if length_m(&excerpt.layout.columns) < LEAST_LENGTH_M {
         return Vec::new();
@@ -51,10 +41,9 @@ pub fn glitches(excerpt: &Excerpt, frame: usize) -> Vec<Glitch> {
             energies.extend(sums.map(|[_, own, _]| own as f32));
         }
         let is_alike = quantile(correlations.iter().map(|value| value.abs()), 0.5) >= LEAST_CORRELATION;
-        let kind = if quantile(correlations, 0.25) < 0.0 { Glitch::Spike } else { Glitch::Common };
-        (if is_alike { kind } else { Glitch::None }, quantile(energies, 0.5))
+        (is_alike, quantile(energies, 0.5))
     };
-    let measures: Vec<(Glitch, f32)> = (0..frames).into_par_iter().map(measure).collect();
+    let measures: Vec<(bool, f32)> = (0..frames).into_par_iter().map(measure).collect();
     let loud = LEAST_ENERGY_RATIO * quantile(measures.iter().map(|(_, energy)| *energy), 0.5);
-    measures.into_iter().map(|(kind, energy)| if energy >= loud { kind } else { Glitch::None }).collect()
+    (0..frames).filter(|&at| measures[at].0 && measures[at].1 >= loud).collect()
 }

@@ -156,3 +156,16 @@ fn a_spike_on_all_channels_is_not_taken_for_the_event() {
     assert_eq!(bank(&site).len(), 1);
     assert_eq!(Vec::from_iter(detect(&site).iter().map(origin_time)), [at(40.0)]);
 }
+
+#[test]
+fn shaking_of_the_interrogator_is_not_taken_for_an_unheard_event() {
+    let mut data = noise(64, 180);
+    add(&mut data, 1, |_| 55.0, |_| 4.0);
+    for (row, shaking) in data.values.chunks_mut(64).skip(13_000).zip(&waveform(3, 0)[..200]) {
+        row.iter_mut().for_each(|value| *value += 30.0 * shaking);
+    }
+    let site = site_of("[array]\nspacing_m = 10", &data);
+    let printed = build(&site, &format!("time\n{}\n{}\n", at(40.0), at(125.0))).exits(0).stdout;
+    let is_skipped = |line: &str| line.contains("no template") && line.contains("shaking of the interrogator");
+    assert!(bank(&site).len() == 1 && printed.lines().any(is_skipped), "{printed}");
+}
