@@ -16,6 +16,8 @@ use crate::{
 const NEAR: usize = 2;
 /// This quantile of the other steps on a side leaves out the two that a second spike makes.
 const USUAL: f32 = 0.7;
+/// The square of a usual step holds the noise of two rows, and that of the quietest band may be half the average.
+const STEP_ROWS: f32 = 4.0;
 
 /// If this frame has a spike: the energy that despiking has left of it, in rows of noise. `raw` must reach [`REACH`]
 /// rows ahead.
@@ -52,7 +54,7 @@ fn energy_between_neighbours(clean: &Input, raw: &Input, rows: Rows) -> Option<f
         }
         let [before, after] = sides.map(|side| quantile(side.iter().copied(), USUAL));
         let usual = before.max(after);
-        (usual > 0.0 && leaps(usual)).then(|| (roughness(clean, row..row + 1)[0] / usual).powi(2))
+        (usual > 0.0 && leaps(usual)).then(|| STEP_ROWS * (roughness(clean, row..row + 1)[0] / usual).powi(2))
     });
     energies.reduce(f32::max)
 }
