@@ -1,7 +1,7 @@
 //! The `earthquake` detector on simulated fibres: recall, time to alert, false alarms and speed.
 //!
-//! Name cases to run only those: `recall`, `traffic`, `speed`, or a shape. `SEED` draws other fibres, and `HOURS`
-//! shortens the traffic.
+//! Name cases to run only those: `recall`, `traffic`, `speed`, or a shape. `SEED` draws other fibres. `HOURS`
+//! shortens the traffic, and `FROM_HOUR` leaves out its start, so that a day can be run in parts.
 
 mod support;
 
@@ -117,7 +117,8 @@ fn recall(name: &str, shape: &Scenario) {
 
 fn traffic(name: &str, shape: &Scenario) {
     let (hours, began) = (setting("HOURS", 24), Instant::now());
-    let alarms = runs(shape, 1000, hours * 3600 / RUN_S as u64).flat_map_iter(|(seed, fibre)| {
+    let [skipped, count] = [setting("FROM_HOUR", 0), hours].map(|hours| hours * 3600 / RUN_S as u64);
+    let alarms = runs(shape, 1000 + skipped, count).flat_map_iter(|(seed, fibre)| {
         detect(&fibre).into_iter().map(move |(alarm, _)| {
             format!("  seed {seed} at {}: score {:.1} at {} Hz", alarm.time, alarm.score, alarm.details["band_hz"])
         })

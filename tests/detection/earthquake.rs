@@ -166,17 +166,90 @@ fn a_spike_that_shaking_hides_from_despiking_is_no_earthquake() {
 }
 
 #[test]
-fn two_local_sources_that_start_together_are_too_local() {
-    let (results, _) = detect(quiet(24), |data| {
-        for (at, value) in data.values.iter_mut().enumerate() {
-            for (place_m, turn) in [(110.0, 50.0), (390.0, 67.0)] {
+fn a_spike_amid_long_and_strong_shaking_is_no_earthquake() {
+    for (case, size) in (40..).zip([1e-6, 1.5e-6, 2e-6]) {
+        let (shaking, mut rng) = (gaussian(&mut rng(case), 800), rng(case + 10));
+        let line = Scenario { channels: 1000, spacing_m: 100.0, duration_s: 22.0, ..quiet(case) };
+        let (results, _) = detect(line, |data| {
+            for (row, shaking) in data.values.chunks_mut(1000).skip(1400).zip(shaking) {
+                row.iter_mut().for_each(|value| *value += 5e-7 * shaking);
+            }
+            data.values[1900 * 1000..][..1000].iter_mut().for_each(|value| *value += size * (2.0 * rng.f32() - 1.0));
+        });
+        assert!(quakes(&results).is_empty() && reasons(&results).contains(&"spike"), "{:#?}", results.detections());
+    }
+}
+
+/// Something beside the fibre, with its amplitude in times the noise. It starts about 30 s in.
+#[derive(Clone, Copy, Debug)]
+enum Local {
+    /// It pulls away over 3 s.
+    Vehicle {
+        place_m: f32,
+        start_s: f32,
+        size: f32,
+    },
+    Blow {
+        place_m: f32,
+        start_s: f32,
+        size: f32,
+    },
+}
+
+/// Their waves travel at 300 m/s and fade by e over 45 m.
+fn assert_too_local(case: u64, sources: &[Local]) {
+    let (results, _) = detect(Scenario { duration_s: 36.0, ..quiet(case) }, |data| {
+        for (at, value) in data.values.iter_mut().enumerate().skip(25 * 100 * 250) {
+            for (&source, turn) in sources.iter().zip([44.0, 57.0, 35.0]) {
+                let (Local::Vehicle { place_m, start_s, size } | Local::Blow { place_m, start_s, size }) = source;
                 let away_m = ((at % 250) as f32 * 2.0 - place_m).abs();
-                let t = (at / 250) as f32 / 100.0 - 30.0 - away_m / 400.0;
-                *value += 1.5e-7 * t.clamp(0.0, 1.0) * (turn * t).sin() * (-away_m / 45.0).exp();
+                let t = ((at / 250) as f32 / 100.0 - start_s - away_m / 300.0).max(0.0);
+                let envelope = match source {
+                    Local::Vehicle { .. } => (t / 3.0).min(1.0),
+                    Local::Blow { .. } => (-t / 0.15).exp(),
+                };
+                *value += 1e-8 * size * envelope * (turn * t).sin() * (-away_m / 45.0).exp();
             }
         }
     });
-    assert!(quakes(&results).is_empty() && reasons(&results).contains(&"too local"), "{:#?}", results.detections());
+    let is_listed = reasons(&results).iter().any(|reason| ["too local", "vehicle"].contains(reason));
+    assert!(quakes(&results).is_empty() && is_listed, "{sources:?}: {:#?}", results.detections());
+}
+
+#[test]
+fn two_vehicles_that_start_together_are_too_local() {
+    for (case, places_m) in (60..).zip([[110.0, 390.0], [160.0, 340.0], [180.0, 320.0]]) {
+        assert_too_local(case, &places_m.map(|place_m| Local::Vehicle { place_m, start_s: 30.0, size: 35.0 }));
+    }
+}
+
+#[test]
+fn a_blow_beside_a_vehicle_that_pulls_away_is_too_local() {
+    let blows = [290.0, 320.0, 350.0, 470.0].map(|place_m| [31.0, 31.5, 32.0].map(|start_s| (place_m, start_s)));
+    for (case, &(place_m, start_s)) in (100..).zip(blows.as_flattened()) {
+        let vehicle = Local::Vehicle { place_m: 150.0, start_s: 30.0, size: 25.0 };
+        assert_too_local(case, &[vehicle, Local::Blow { place_m, start_s, size: 50.0 }]);
+    }
+}
+
+#[test]
+fn three_local_sources_at_once_are_too_local() {
+    for (case, start_s) in (80..).zip([30.5, 31.0, 31.5]) {
+        let [near, far] = [80.0, 420.0].map(|place_m| Local::Vehicle { place_m, start_s: 30.0, size: 20.0 });
+        assert_too_local(case, &[near, far, Local::Blow { place_m: 250.0, start_s, size: 40.0 }]);
+    }
+}
+
+#[test]
+fn a_quake_is_found_on_a_fibre_with_slack_coils() {
+    let noise = table(&Fibre::new(quiet(90)).unwrap());
+    let (results, fibre) = detect(one_quake(90, 40.0), |data| {
+        // Of every 120 m, 24 m feel a tenth of the quake, and are as noisy as the rest.
+        let coiled = data.values.iter_mut().zip(noise.values).enumerate().filter(|(at, _)| at % 250 % 60 < 12);
+        coiled.for_each(|(_, (value, noise))| *value = noise + 0.1 * (*value - noise));
+    });
+    let [quake] = quakes(&results)[..] else { panic!("{:#?}", results.detections()) };
+    assert!(quake.crossed.since(onsets(&fibre)[0]) < 1.5, "{quake:?}");
 }
 
 #[test]

@@ -120,10 +120,10 @@ impl Detector {
             };
             match objection {
                 Some(reason) => reject(reason),
-                None => triggers.push(Trigger { subarray, band: index, score: majority.score(band), majority }),
+                None => triggers.push(Trigger { subarray, band: index, majority }),
             }
         }
-        triggers.sort_by(|a, b| b.score.total_cmp(&a.score));
+        triggers.sort_by(|a, b| b.majority.score.total_cmp(&a.majority.score));
         triggers
     }
 

@@ -21,7 +21,6 @@ const SATURATED_SHARE: f32 = 0.1;
 pub struct Trigger {
     pub subarray: usize,
     pub band: usize,
-    pub score: f32,
     pub majority: Majority,
 }
 
@@ -70,9 +69,9 @@ impl Quake {
     }
 
     pub fn take(&mut self, design: &Design, bands: &[Band], trigger: &Trigger, frame: i64) {
-        let Trigger { subarray, band, score, ref majority } = *trigger;
-        if score > self.score {
-            (self.subarray, self.band, self.score, self.level) = (subarray, band, score, majority.level);
+        let Trigger { subarray, band, ref majority } = *trigger;
+        if majority.score > self.score {
+            (self.subarray, self.band, self.score, self.level) = (subarray, band, majority.score, majority.level);
         }
         // One band and the first arrival only, so that the picks can be compared.
         let (first_frame, first_band) = *self.firsts[subarray].get_or_insert((frame, band));

@@ -9,9 +9,15 @@ use crate::stages::detection::quantile;
 const STEADY_VOTERS: f32 = 16.0;
 /// The amplitude of a source at the surface fades by e within this distance.
 const FADE_M: f64 = 100.0;
-/// A cell lies in the shadow of one that has over ten times its power, and more with distance.
-const SHADOW: f32 = 0.1;
-const SHADOW_REACH_M: f64 = 5.0 * FADE_M;
+/// Within that distance, a cell lies in the shadow of one with this many times its power,
+const SHADOW: f32 = 8.0;
+/// and it stands on a hill if it has this many times the power of another.
+const HILL: f32 = 4.0;
+/// This share of a bare majority must be in no shadow and on no hill. Local sources whose hills merge leave less.
+const LEVEL_SHARE: f32 = 0.75;
+/// The onsets of one front lie within this many crossing times, and scatter by this much more.
+const FRONT_CROSSINGS: f64 = 2.0;
+const FRONT_SCATTER_S: f64 = 0.1;
 /// A tent that explains this share is that of one source.
 const GOOD_FIT: f64 = 0.7;
 /// The common mode dominates if it has this many times the power of what it leaves.
@@ -23,6 +29,8 @@ const SPACING_DOUBT: f64 = 5.0;
 pub struct Majority {
     pub cells: Vec<usize>,
     pub level: f32,
+    /// The rise that a bare majority reaches.
+    pub score: f32,
     needed: usize,
 }
 
@@ -33,14 +41,9 @@ impl Majority {
         (rises.iter().filter(|&&rise| rise > level).count() >= needed).then(|| Self {
             cells: cells.filter(|&cell| band.rise[cell] > level).collect(),
             level,
+            score: score(rises, needed).expect("a majority is live"),
             needed,
         })
-    }
-
-    /// The rise that a bare majority reaches.
-    pub fn score(&self, band: &Band) -> f32 {
-        let mut rises: Vec<f32> = self.cells.iter().map(|&cell| band.rise[cell]).collect();
-        *rises.select_nth_unstable_by(self.needed - 1, |a, b| b.total_cmp(a)).1
     }
 
     /// Drops the cells that a nearby source explains, and says why the rest are no earthquake, if they are none.
@@ -52,37 +55,38 @@ impl Majority {
         if is_common_mode(design, band, self.cells.iter().copied()) {
             return Some(Reason::CommonMode);
         }
-        let tent = |cells: &[usize], value: &dyn Fn(usize) -> f64| {
-            let points: Vec<_> = cells.iter().map(|&cell| (geometry.cells[cell].position_m, value(cell))).collect();
-            tent::fit(&points).filter(|tent| tent.fit >= GOOD_FIT)
+        let slope = |value: &dyn Fn(usize) -> f64| {
+            let points: Vec<_> =
+                self.cells.iter().map(|&cell| (geometry.cells[cell].position_m, value(cell))).collect();
+            tent::fit(&points).filter(|tent| tent.fit >= GOOD_FIT).map(|tent| tent.slope)
         };
-        let is_source = |cells: &[usize]| {
-            tent(cells, &|cell| -0.5 * f64::from(band.power[cell]).ln()).is_some_and(|tent| tent.slope > 1.0 / FADE_M)
-        };
-        // On a short fibre, two sources that start together can be a majority.
-        let fades =
-            is_source(&self.cells) || self.split_at_lull(band).is_some_and(|sides| sides.into_iter().all(is_source));
+        let fades = slope(&|cell| -0.5 * f64::from(band.power[cell]).ln()).is_some_and(|slope| slope > 1.0 / FADE_M);
         let doubt = if geometry.spacing_m.is_some() { 1.0 } else { SPACING_DOUBT };
-        let is_slow = tent(&self.cells, &|cell| band.onset[cell])
-            .is_some_and(|tent| doubt * design.frame_rate.hz() / tent.slope < design.settings.min_velocity_m_per_s);
-        self.cells.retain(|&cell| !is_shadowed(design, band, cell));
-        if fades || self.cells.len() < self.needed {
+        let is_slow = slope(&|cell| band.onset[cell])
+            .is_some_and(|slope| doubt * design.frame_rate.hz() / slope < design.settings.min_velocity_m_per_s);
+        // A shadow is cast by recent peaks, as a blow has died down when its waves are far out.
+        let shades = |other: usize, cell: usize| contrast(band, other, band.peak(other), cell);
+        self.cells.retain(|&cell| !is_steep(design, cell, SHADOW, |other| shades(other, cell)));
+        if fades || !(self.is_level(design, band) || self.is_one_front(design, band)) {
             Some(Reason::TooLocal)
         } else {
             is_slow.then_some(Reason::TooSlow)
         }
     }
 
-    /// The cells to each side of the deepest lull: a cell that has not risen, and is far below the loudest of both.
-    fn split_at_lull(&self, band: &Band) -> Option<[&[usize]; 2]> {
-        let loudest = |cells: &[usize]| cells.iter().map(|&cell| band.power[cell]).fold(0.0, f32::max);
-        let lulls = (1..self.cells.len()).filter_map(|at| {
-            let (before, after) = self.cells.split_at(at);
-            let quietest = band.power[before[at - 1] + 1..after[0]].iter().copied().reduce(f32::min)?;
-            let share = quietest / loudest(before).min(loudest(after));
-            (share < SHADOW).then_some((share, [before, after]))
-        });
-        lulls.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, sides)| sides)
+    /// A wave from afar lifts a plateau. Local sources, however many, raise hills.
+    fn is_level(&self, design: &Design, band: &Band) -> bool {
+        let is_on_hill = |cell| is_steep(design, cell, HILL, |other| contrast(band, cell, band.power[cell], other));
+        self.cells.iter().filter(|&&cell| !is_on_hill(cell)).count() as f32 >= LEVEL_SHARE * self.needed as f32
+    }
+
+    /// Patchy coupling makes hills of any wave, but only a fast front lifts a majority at once.
+    fn is_one_front(&self, design: &Design, band: &Band) -> bool {
+        let mut onsets: Vec<f64> = self.cells.iter().map(|&cell| band.onset[cell]).collect();
+        onsets.sort_by(f64::total_cmp);
+        let frames = FRONT_CROSSINGS * design.geometry.crossing_s() * design.frame_rate.hz()
+            + design.frames(FRONT_SCATTER_S) as f64;
+        onsets.windows(self.needed).any(|onsets| onsets[self.needed - 1] - onsets[0] <= frames)
     }
 }
 
@@ -93,13 +97,18 @@ fn quorum(design: &Design, rises: &[f32]) -> (usize, f32) {
     (needed, design.settings.level * (STEADY_VOTERS / live as f32).max(1.0).sqrt())
 }
 
+/// The rise that `needed` of the cells reach, if as many are live.
+fn score(rises: &[f32], needed: usize) -> Option<f32> {
+    let mut live: Vec<f32> = rises.iter().copied().filter(|rise| !rise.is_nan()).collect();
+    let rank = live.len().checked_sub(needed)?;
+    Some(*live.select_nth_unstable_by(rank, f32::total_cmp).1)
+}
+
 /// The score and the level of the vote that comes nearest to a majority, before any gate; NaN if none can be held.
 pub fn nearest(design: &Design, bands: &[Band]) -> (f32, f32) {
     let vote = |rises: &[f32]| {
         let (needed, level) = quorum(design, rises);
-        let mut live: Vec<f32> = rises.iter().copied().filter(|rise| !rise.is_nan()).collect();
-        let rank = live.len().checked_sub(needed)?;
-        Some((*live.select_nth_unstable_by(rank, f32::total_cmp).1, level))
+        Some((score(rises, needed)?, level))
     };
     let subarrays = &design.geometry.subarrays;
     let votes = bands.iter().flat_map(|band| subarrays.iter().filter_map(|cells| vote(&band.rise[cells.clone()])));
@@ -113,16 +122,19 @@ pub fn is_common_mode(design: &Design, band: &Band, cells: impl Iterator<Item = 
         && band.power[common] > COMMON_POWER * quantile(cells.map(|cell| band.power[cell]), 0.5)
 }
 
-/// Coupling alone can make one cell far louder than another, but then its noise is too. So a shadow must show both
-/// in power and in power over noise. It is cast by recent peaks, as a blow has died down when its waves are far out.
-fn is_shadowed(design: &Design, band: &Band, cell: usize) -> bool {
+/// Whether the `contrast` with a cell nearby is over `least`, and over what the slowest fading makes of their distance.
+fn is_steep(design: &Design, cell: usize, least: f32, contrast: impl Fn(usize) -> f32) -> bool {
     let cells = &design.geometry.cells;
-    let (mut in_power, mut over_noise) = (false, false);
-    for other in design.geometry.around(cell, SHADOW_REACH_M) {
-        let away_m = (cells[other].position_m - cells[cell].position_m).abs();
-        let excess = band.peak(other) / band.power[cell] * SHADOW.min((-2.0 * away_m / FADE_M).exp() as f32);
-        in_power |= excess > 1.0;
-        over_noise |= excess > band.noise[other] / band.noise[cell];
-    }
-    in_power && over_noise
+    design.geometry.around(cell, FADE_M).filter(|&other| other != cell).any(|other| {
+        let (contrast, away_m) = (contrast(other), (cells[other].position_m - cells[cell].position_m).abs());
+        contrast > least && f64::from(contrast) > (2.0 * away_m / FADE_M).exp()
+    })
+}
+
+/// This `power` in the cell `loud`, over that of `quiet`. Coupling alone can make one cell far louder than another,
+/// but then its noise is too, and that much does not count.
+fn contrast(band: &Band, loud: usize, power: f32, quiet: usize) -> f32 {
+    let coupling = band.noise[loud] / band.noise[quiet];
+    // A cell whose noise is unknown stays NaN.
+    power / band.power[quiet] / coupling.clamp(1.0, f32::INFINITY)
 }
