@@ -1,6 +1,11 @@
 //! Reads a segment's rows from the files that hold them.
 
-use std::{ops::Range, path::Path, sync::Arc};
+use std::{
+    ops::Range,
+    os::unix::fs::MetadataExt,
+    path::Path,
+    sync::{Arc, Mutex, MutexGuard},
+};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -43,16 +48,61 @@ impl Piece {
     }
 }
 
+/// A device and an inode, by which libhdf5 knows a file under any name.
+type FileId = (u64, u64);
+
+fn file_id(path: &Path) -> Option<FileId> {
+    path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()))
+}
+
+/// One entry for each reader of this process that has a file open.
+fn open_files() -> MutexGuard<'static, Vec<FileId>> {
+    static OPEN: Mutex<Vec<FileId>> = Mutex::new(Vec::new());
+    OPEN.lock().expect("no holder panics")
+}
+
+/// Lists a file among the open ones for as long as it lives.
+struct Entry(FileId);
+
+impl Entry {
+    fn new(id: FileId) -> Self {
+        open_files().push(id);
+        Self(id)
+    }
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        let mut open = open_files();
+        if let Some(at) = open.iter().position(|id| *id == self.0) {
+            open.swap_remove(at);
+        }
+    }
+}
+
+/// The entry is made before the file is opened, and as the last field it is dropped after the file is closed.
+struct Open {
+    file: Listed,
+    recording: Box<dyn Recording>,
+    _entry: Option<Entry>,
+}
+
 /// Keeps the last file open between reads.
 pub struct PieceReader {
     array: ArraySettings,
-    open: Option<(Listed, Box<dyn Recording>)>,
+    open: Option<Open>,
 }
 
 impl PieceReader {
     /// A reader with no file open.
     pub fn new(array: &ArraySettings) -> Self {
         Self { array: array.clone(), open: None }
+    }
+
+    /// Whether any reader of this process has the file open. While one has, libhdf5 shows it to the whole process as
+    /// it was when that reader opened it, so what has been added since cannot be seen.
+    pub fn is_open_anywhere(path: &Path) -> bool {
+        file_id(path).is_some_and(|id| open_files().contains(&id))
     }
 
     /// Reads a block that starts at `rows.start` and ends by `rows.end`, which must lie in `piece`. The cuts depend
@@ -76,12 +126,15 @@ impl PieceReader {
     }
 
     fn recording(&mut self, file: &Listed) -> Result<&dyn Recording> {
-        self.open.take_if(|(open, _)| open != file);
-        let (_, recording) = match &mut self.open {
+        self.open.take_if(|open| open.file != *file);
+        let open = match &mut self.open {
             Some(open) => open,
-            closed => closed.insert((file.clone(), open(&file.path, &self.array)?)),
+            closed => {
+                let _entry = file_id(&file.path).map(Entry::new);
+                closed.insert(Open { file: file.clone(), recording: open(&file.path, &self.array)?, _entry })
+            }
         };
-        Ok(&**recording)
+        Ok(&*open.recording)
     }
 }
 

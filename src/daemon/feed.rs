@@ -1,11 +1,6 @@
 //! Feeds an engine from the journal.
 
-use std::{
-    path::Path,
-    sync::{Arc, MutexGuard, Weak},
-    thread,
-    time::Duration,
-};
+use std::{path::Path, sync::Arc, thread, time::Duration};
 
 use anyhow::{Context as _, Result};
 
@@ -45,7 +40,6 @@ pub struct Feed {
     pub taken: Option<(i64, Arc<Block>)>,
     segment: i64,
     reader: PieceReader,
-    open: Option<Arc<Path>>,
     longest_gap: i64,
 }
 
@@ -59,7 +53,6 @@ impl Feed {
             engine: Engine::new(graph, first_row),
             segment,
             taken: None,
-            open: None,
             reader: PieceReader::new(&config.array),
         })
     }
@@ -80,7 +73,7 @@ impl Feed {
                 thread::sleep(ABSENCE_POLL);
                 return Ok(Fed::Waiting);
             }
-            Next::Stored(piece) => match self.read(context, &piece, overlap(&piece.rows, &(row..limit))) {
+            Next::Stored(piece) => match self.read(&piece, overlap(&piece.rows, &(row..limit))) {
                 Ok(block) => (Some(Arc::new(block)), limit),
                 Err(error) => {
                     status::note_unreadable(&Unreadable::new(&piece.file.path, error));
@@ -100,16 +93,11 @@ impl Feed {
         Ok(Fed::Rows)
     }
 
-    fn read(&mut self, context: &Context, piece: &Piece, rows: Rows) -> Result<Block> {
-        if self.open.as_ref() != Some(&piece.file.path) {
-            // A path of its own, so that it is gone when this file is closed.
-            let path = self.open.insert((*piece.file.path).into());
-            context.open_files().push(Arc::downgrade(path));
-        }
+    /// A file is closed at its end, as the intake waits for that before it looks at what was added.
+    fn read(&mut self, piece: &Piece, rows: Rows) -> Result<Block> {
         let block = self.reader.read(piece, rows.clone(), self.engine.graph().channels_in_use());
         if !block.as_ref().is_ok_and(|block| rows.start + (block.rows() as i64) < piece.rows.end) {
             self.reader.close();
-            self.open = None;
         }
         block
     }
@@ -122,13 +110,4 @@ fn is_worth_waiting_for(context: &Context, piece: &Piece) -> bool {
     is_missing(&piece.file.path)
         && (context.started.elapsed() < MOVE_GRACE
             || context.journal.newest_file().is_some_and(|path| is_missing(&path)))
-}
-
-impl Context {
-    /// The files that workers are reading.
-    pub(super) fn open_files(&self) -> MutexGuard<'_, Vec<Weak<Path>>> {
-        let mut open = self.open_files.lock().expect("no holder panics");
-        open.retain(|path| path.strong_count() > 0);
-        open
-    }
 }

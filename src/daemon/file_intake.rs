@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
     path::{Path, PathBuf},
-    sync::{Arc, Weak, atomic::Ordering::Relaxed},
+    sync::{Arc, atomic::Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
@@ -14,7 +14,8 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{Context, plans};
 use crate::{
     archive::{
-        Archive, Described, FileStamp, Listed, Piece, Placement, Segment, Unreadable, arrivals, describe, tolerances,
+        Archive, Described, FileStamp, Listed, Piece, PieceReader, Placement, Segment, Unreadable, arrivals, describe,
+        tolerances,
     },
     engine::{Arrival, Break, Fit},
     formats::{self, ArraySettings},
@@ -84,7 +85,7 @@ struct Intake<'a> {
     ledger: BTreeMap<PathBuf, LedgerEntry>,
     /// Files that are no recordings and, with when they were last tried, those that are unreadable.
     passed_over: HashMap<Arc<Path>, (FileStamp, Option<Instant>)>,
-    /// Files that have changed while a worker has them open.
+    /// Files that have changed while a reader has them open, which hides the change.
     being_read: Vec<Listed>,
     waiting: Vec<Waiting>,
     /// The files that were there at the very first start.
@@ -108,10 +109,9 @@ impl Intake<'_> {
     }
 
     fn read_headers(&mut self, mut files: Vec<Listed>) {
-        let open: Vec<_> = self.context.open_files().iter().filter_map(Weak::upgrade).collect();
         self.being_read.retain(|old| files.iter().all(|new| new.path != old.path));
         files.append(&mut self.being_read);
-        self.being_read.extend(files.extract_if(.., |file| open.contains(&file.path)));
+        self.being_read.extend(files.extract_if(.., |file| PieceReader::is_open_anywhere(&file.path)));
         let read: Vec<_> = files.par_iter().map(|file| read_header(file, &self.array)).collect();
         for (file, outcome) in files.into_iter().zip(read) {
             match outcome {

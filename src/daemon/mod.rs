@@ -23,7 +23,7 @@ mod workers;
 use std::{
     path::{Path, PathBuf},
     sync::{
-        Arc, Mutex, Weak,
+        Arc,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     thread::{self, JoinHandle},
@@ -74,8 +74,6 @@ struct Context {
     pictures: Pictures,
     /// The size that the spool may have now.
     spool_room: AtomicU64,
-    /// The files that workers are reading. libhdf5 shows a file that is open as it was when it was opened.
-    open_files: Mutex<Vec<Weak<Path>>>,
     started: Instant,
     /// Tells the intake to stop.
     is_stopping: AtomicBool,
@@ -143,7 +141,6 @@ impl Daemon {
             pictures: Pictures::default(),
             plans: Plans::new(config.clone()),
             spool_room: AtomicU64::new(0),
-            open_files: Mutex::default(),
             started: Instant::now(),
             is_stopping: AtomicBool::new(false),
             is_computed: AtomicBool::new(false),

@@ -7,9 +7,15 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use strainwatch::{
+    archive::{Archive, PieceReader},
+    config::Config,
+    stages::Registry,
+};
+
 use crate::{
     rig::*,
-    support::{command::wait_for, rng},
+    support::{command::wait_for, pipeline::start, rng},
 };
 
 const PULSES: [usize; 4] = [19, 45, 80, 101];
@@ -175,6 +181,33 @@ fn a_file_that_grows_in_place_gives_its_new_rows() {
     }
     daemon.stop();
     assert_as_in_batch(&site, "parts", 0..9000);
+}
+
+/// The daemon runs in this process, so that the test's reader stands for the painter's, or any other.
+#[test]
+fn rows_that_are_added_while_any_reader_has_the_file_open_are_not_lost() {
+    let (site, data) = (site(&[FOLDER, STAGES]), data(90, &[19, 70]));
+    let grow = |seconds: usize| {
+        site.record("parts/a.h5", &data, RATE, 0..seconds * 100, 0.0);
+        site.write("in/a.h5", fs::read(site.path("parts/a.h5")).unwrap());
+    };
+    grow(30);
+    let config = Config::load(&site.path("site.toml"), &Registry::default()).unwrap();
+    let (array, daemon) = (config.array.clone(), strainwatch::daemon::Daemon::start(config).unwrap());
+    let has_reached = |seconds: f64| daemon.status().snapshot().data_time > Some(start().plus(seconds - 0.1));
+    wait_for("the first rows", || has_reached(30.0));
+
+    fs::hard_link(site.path("in/a.h5"), site.path("another name.h5")).unwrap();
+    let (archive, mut reader) =
+        (Archive::scan(&[site.path("another name.h5")], &array).unwrap(), PieceReader::new(&array));
+    let segment = &archive.segments[0];
+    segment.read(&mut reader, segment.pieces[0].rows.clone()).unwrap().unwrap();
+    grow(90);
+    sleep(Duration::from_secs(1));
+    drop(reader);
+    wait_for("the added rows", || has_reached(90.0));
+    daemon.stop().unwrap();
+    assert_eq!(pulses(&site.events("out")), [19, 70]);
 }
 
 #[test]
