@@ -61,7 +61,10 @@ impl Check {
         };
         let report = match sample {
             Some((path, Header { layout, sample_type, .. })) => {
-                format!("source: {layout}, as in {}\n\n{}", path.display(), report(&config, &layout, sample_type)?)
+                let misfit =
+                    || format!("checked against {} ({layout}); --data names another recording", path.display());
+                let stages = report(&config, &layout, sample_type).with_context(misfit)?;
+                format!("source: {layout}, as in {}\n\n{stages}", path.display())
             }
             None => {
                 let columns = Columns::Even { count: ASSUMED_CHANNELS, first_m: 0.0, spacing_m: 1.0 };

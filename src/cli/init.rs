@@ -45,7 +45,14 @@ impl Init {
             tracing::warn!("fitted to the newest data, {layout}; older ones have {}", other.timeline.layout);
         }
         let first = path::absolute(&self.data[0])?;
-        let folder = if first.is_dir() { &first } else { first.parent().unwrap_or(&first) };
+        let folder = if first.is_dir() { first.as_path() } else { first.parent().unwrap_or(&first) };
+        if folder != first {
+            tracing::warn!(
+                "`run` will watch the whole of {}, and `check` takes its newest recording; if it holds other \
+                 acquisitions, give these files a folder of their own, or change `path` under [source]",
+                folder.display()
+            );
+        }
         let text = fitting::configuration(layout, folder, self.config.is_some().then_some(&array))?;
         let planned =
             Config::parse(&text, Path::new("init"), registry).and_then(|config| config.plan(layout, Mode::Live));

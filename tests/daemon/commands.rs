@@ -75,6 +75,17 @@ fn check_shows_the_ghost_zones_and_what_is_unused() {
 }
 
 #[test]
+fn init_names_the_folder_that_it_watches_and_check_the_file_that_does_not_fit() {
+    let site = Site::new("");
+    site.record("in/fast.h5", &data(60, &[]), RATE, 0..6000, 0.0);
+    let outcome = site.run("init in/fast.h5").exits(0);
+    assert!(outcome.stderr.contains("watch the whole of") && !site.run("init in").stderr.contains("watch"));
+    site.write("site.toml", outcome.stdout);
+    site.record("in/slow.h5", &data(1, &[]), 1.0, 0..100, 100.0);
+    site.run("check site.toml").fails_with(&["slow.h5", "--data"]);
+}
+
+#[test]
 fn events_are_filtered_and_names_stay_text() {
     let site = site(&["[array]\nname = '=<b>&'\n", STAGES]);
     site.archive("in", &data(60, &[19, 45]), RATE, 6000);
