@@ -80,6 +80,11 @@ impl Dispatcher {
         self.outboxes.iter().map(|outbox| (outbox.name.clone(), outbox.depth())).collect()
     }
 
+    /// Names the endpoints whose last message was parked or dropped, or whose oldest has waited for over a minute.
+    pub fn trouble(&self) -> Option<String> {
+        self.outboxes.iter().filter_map(|outbox| outbox.trouble()).reduce(|all, next| format!("{all}; {next}"))
+    }
+
     /// Sends what waits, for at most `timeout`, and stops. An endpoint that fails is not waited for.
     pub async fn drain(&self, timeout: Duration) {
         self.outboxes.iter().for_each(|outbox| outbox.stop());

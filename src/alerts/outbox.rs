@@ -19,6 +19,8 @@ use crate::{
 pub const MAX_QUEUED: usize = 10_000;
 /// Events are revised for seconds or minutes, so only the latest need remembering.
 const MAX_FOLLOWED: usize = 4096;
+/// An endpoint is in trouble once a message has waited this long.
+const LONGEST_WAIT_S: f64 = 60.0;
 
 pub type OnOutcome = Arc<dyn Fn(&Message, Outcome) + Send + Sync>;
 
@@ -28,6 +30,8 @@ struct State {
     queue: VecDeque<Message>,
     /// The events that this endpoint has been told of, oldest first.
     followed: VecDeque<String>,
+    /// What became of the last message that left the queue, unless it was delivered.
+    loss: Option<&'static str>,
     is_stopping: bool,
 }
 
@@ -77,6 +81,16 @@ impl Outbox {
 
     pub fn depth(&self) -> usize {
         self.state().queue.len()
+    }
+
+    /// Why alerts are not getting through. It goes to whoever asks the monitor, so it tells nothing of the address.
+    pub fn trouble(&self) -> Option<String> {
+        let (name, state) = (&self.name, self.state());
+        let waited_s = state.queue.front().map_or(0.0, |oldest| Timestamp::now().since(oldest.queued));
+        if waited_s > LONGEST_WAIT_S {
+            return Some(format!("alert `{name}` is not being delivered: a message has waited for {waited_s:.0} s"));
+        }
+        state.loss.map(|loss| format!("alert `{name}` is not being delivered: its last message was {loss}"))
     }
 
     /// Makes [`Self::deliver`] end once the queue is empty or an attempt fails.
@@ -132,6 +146,7 @@ impl Outbox {
             Outcome::Parked(reason) => ("parked", Some(&**reason)),
             Outcome::Dropped => ("dropped", Some("the outbox is full")),
         };
+        self.state().loss = loss.map(|_| label);
         counter!("strainwatch_alerts_total", "alert" => name.clone(), "outcome" => label).increment(1);
         match loss {
             None => histogram!("strainwatch_alert_latency_seconds", "alert" => name.clone())

@@ -2,8 +2,7 @@
 
 use std::{
     fs,
-    io::{self, Write},
-    ops::Range,
+    io::{self, Read, Write},
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -20,6 +19,9 @@ use crate::{
     stages::Registry,
     store::Catalogue,
 };
+
+/// Held data are drawn in place of a cut-out if they cover this many times as much.
+const WORTH_MORE: f64 = 1.01;
 
 /// Draws a recording, a product, a correlation gather, spectra, a template or an event as a PNG.
 #[derive(clap::Args)]
@@ -91,6 +93,11 @@ impl Plot {
             _ => {
                 ensure!(self.options.source.is_none(), "only a correlation gather has a source; leave out --source");
                 let segments = scan(&self.paths, array, skipped)?;
+                if segments.is_empty() && files.iter().any(|file| is_miniseed(&file.path)) {
+                    bail!(
+                        "{title} holds miniSEED, which `plot` cannot read; draw it with ObsPy, or add an `hdf5` sink"
+                    );
+                }
                 let (figure, unreadable) = plot::series(title, &segments, array, self.times.range()?, &self.options)?;
                 skipped.extend(unreadable);
                 Ok(figure)
@@ -107,12 +114,24 @@ impl Plot {
         let span = plot::event_span(&event);
         let times = self.times.start.unwrap_or(span.start)..self.times.end.unwrap_or(span.end);
         ensure!(!times.is_empty(), "the event is at {}; give a --start before --end", event.time);
-        let cutouts = cutouts(folder, &event);
-        let (segments, array) = match (recordings, &cutouts[..]) {
-            ([], []) => (held(&catalogue, folder, &times)?, array.clone()),
+        let (segments, array) = if recordings.is_empty() {
+            let (held, cutouts) = (held(&catalogue, folder), cutouts(folder, &event));
+            let held_s = plot::readable_s(&held, array, &times);
+            ensure!(
+                held_s > 0.0 || !cutouts.is_empty(),
+                "the event has no cut-out; name the recordings after {}, with --config if they need its [array]",
+                folder.display()
+            );
             // A cut-out states what `[array]` said.
-            ([], _) => (scan(&cutouts, &ArraySettings::default(), skipped)?, ArraySettings::default()),
-            _ => (scan(recordings, array, skipped)?, array.clone()),
+            let plain = ArraySettings::default();
+            let cut = if cutouts.is_empty() { Vec::new() } else { scan(&cutouts, &plain, skipped)? };
+            if held_s > WORTH_MORE * plot::readable_s(&cut, &plain, &times) {
+                (held, array.clone())
+            } else {
+                (cut, plain)
+            }
+        } else {
+            (scan(recordings, array, skipped)?, array.clone())
         };
         let (figure, unreadable) = plot::event(&event, &segments, &array, times, &self.options)?;
         skipped.extend(unreadable);
@@ -125,6 +144,13 @@ fn scan(paths: &[PathBuf], array: &ArraySettings, skipped: &mut Vec<Unreadable>)
     archive.conflicts.iter().for_each(|conflict| tracing::warn!("{conflict}"));
     skipped.extend(archive.unreadable);
     Ok(archive.segments)
+}
+
+/// A record starts with a sequence number and a letter for its quality, or in version 3 with a signature.
+fn is_miniseed(path: &Path) -> bool {
+    let mut head = [0; 7];
+    fs::File::open(path).and_then(|mut file| file.read_exact(&mut head)).is_ok()
+        && (head.starts_with(b"MS\x03") || (head[..6].iter().all(u8::is_ascii_digit) && b"DRQM".contains(&head[6])))
 }
 
 fn find(catalogue: &Catalogue, id: &str) -> Result<Option<Event>> {
@@ -141,14 +167,8 @@ fn cutouts(folder: &Path, event: &Event) -> Vec<PathBuf> {
 }
 
 /// What the daemon's spool or watched folder holds.
-fn held(catalogue: &Catalogue, folder: &Path, times: &Range<Timestamp>) -> Result<Vec<Segment>> {
+fn held(catalogue: &Catalogue, folder: &Path) -> Vec<Segment> {
     // A batch keeps no journal.
     let tracks = catalogue.saved(folder).map(|saved| saved.tracks).unwrap_or_default();
-    let segments: Vec<_> = tracks.into_values().map(|track| track.segment).collect();
-    let has_some = |segment: &Segment| {
-        let rows = segment.timeline.clock.index(times.start)..segment.timeline.clock.index(times.end);
-        archive::Piece::touching(&segment.pieces, &rows).iter().any(|piece| piece.file.path.exists())
-    };
-    ensure!(segments.iter().any(has_some), "the event has no cut-out; name the recordings after {}", folder.display());
-    Ok(segments)
+    tracks.into_values().map(|track| track.segment).collect()
 }

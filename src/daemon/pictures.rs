@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Context, Snapshot, mishap::contained, workers::idle_pool};
+use super::{Context, mishap::contained, workers::idle_pool};
 use crate::{
     net::Throttle,
     plot::{self, Options, Size},
@@ -28,15 +28,17 @@ const MOST_ASKED: usize = 8;
 /// After a picture that nobody asked for, the painter rests this many times as long as it took.
 const REST: u32 = 40;
 const LONGEST_REST: Duration = Duration::from_secs(120);
-/// Data that are not in the spool this long after the stages took them never will be.
-const SPOOLING_S: f64 = 10.0;
+/// A picture of an event whose data are still coming is given out for this long, and then drawn anew.
+const PARTIAL_LIFE: Duration = Duration::from_secs(2);
 const TICK: Duration = Duration::from_millis(500);
 
 /// The answer to a request for a picture.
 #[derive(Clone)]
 pub enum Picture {
     Ready(Arc<[u8]>),
-    /// It is being drawn, or the event has not ended.
+    /// As far as the data have come.
+    Partial(Arc<[u8]>),
+    /// It is being drawn.
     Pending,
     /// Why there is none.
     Missing(String),
@@ -49,6 +51,8 @@ struct State {
     asked: VecDeque<Event>,
     /// By file name. Rejected candidates are kept only here, as are events that the disk had no room for.
     answers: VecDeque<(String, Picture)>,
+    /// By id, with when they were drawn: those of events that had not ended, or whose data had not all arrived.
+    partial: BTreeMap<String, (Instant, Picture)>,
 }
 
 #[derive(Default)]
@@ -81,11 +85,14 @@ impl Pictures {
         if let Ok(bytes) = fs::read(path(context, event)) {
             return Picture::Ready(bytes.into());
         }
-        let (is_due, name, mut state) = (is_due(context, event), file_name(event), self.lock());
-        if let Some((_, answer)) = state.answers.iter().find(|(answered, _)| *answered == name) {
+        let (is_whole, name, mut state) = (has_arrived(context, event), file_name(event), self.lock());
+        state.partial.retain(|_, (drawn, _)| drawn.elapsed() < PARTIAL_LIFE);
+        let whole = state.answers.iter().find(|(answered, _)| *answered == name).map(|(_, answer)| answer);
+        let partial = state.partial.get(&event.id).filter(|_| !is_whole).map(|(_, answer)| answer);
+        if let Some(answer) = whole.or(partial) {
             return answer.clone();
         }
-        if is_due && state.asked.len() < MOST_ASKED && state.asked.iter().all(|asked| asked.id != event.id) {
+        if state.asked.len() < MOST_ASKED && state.asked.iter().all(|asked| asked.id != event.id) {
             state.asked.push_back(event.clone());
             self.asked.notify_one();
         }
@@ -101,15 +108,6 @@ fn has_arrived(context: &Context, event: &Event) -> bool {
     event.status != Status::Preliminary && context.journal.has_stored_until(plot::event_span(event).end)
 }
 
-/// Whether to draw it now: because all of it has arrived, or because no more is to be expected.
-fn is_due(context: &Context, event: &Event) -> bool {
-    let Snapshot { data_time, troubles, .. } = context.status.snapshot();
-    let is_unspooled = data_time.is_some_and(|time| time > plot::event_span(event).end.plus(SPOOLING_S));
-    has_arrived(context, event)
-        || troubles.contains_key("data")
-        || (is_unspooled && event.status != Status::Preliminary)
-}
-
 /// Runs until the daemon stops, which does not wait for it.
 pub fn run(context: &Arc<Context>) -> Result<()> {
     let (pictures, pool, log) = (&context.pictures, idle_pool("pictures", Some(1))?, Throttle::default());
@@ -121,7 +119,8 @@ pub fn run(context: &Arc<Context>) -> Result<()> {
         let asked = waited.expect("no holder panics").0.asked.front().cloned();
         let began = Instant::now();
         let Some(event) = asked.clone().or_else(|| next_unasked(context).filter(|_| began >= rested)) else { continue };
-        let is_lasting = event.status == Status::Final && has_arrived(context, &event);
+        let is_whole = has_arrived(context, &event);
+        let is_lasting = is_whole && event.status == Status::Final;
         let drawn = pool
             .install(|| contained(|| draw(context, &event)))
             .unwrap_or_else(|| bail!("drawing it failed; see the log"));
@@ -131,13 +130,20 @@ pub fn run(context: &Arc<Context>) -> Result<()> {
         {
             tracing::warn!("the picture of event {} is not kept: {error:#}", event.id);
         }
-        let answer =
-            drawn.map_or_else(|error| Picture::Missing(format!("{error:#}")), |png| Picture::Ready(png.into()));
+        let answer = match drawn {
+            Ok(png) if is_whole => Picture::Ready(png.into()),
+            Ok(png) => Picture::Partial(png.into()),
+            Err(error) => Picture::Missing(format!("{error:#}")),
+        };
         let mut state = pictures.lock();
         state.waiting.retain(|_, waiting| !is_lasting || file_name(waiting) != file_name(&event));
         state.asked.retain(|asked| asked.id != event.id);
-        state.answers.push_front((file_name(&event), answer));
-        state.answers.truncate(MOST_ASKED);
+        if is_whole {
+            state.answers.push_front((file_name(&event), answer));
+            state.answers.truncate(MOST_ASKED);
+        } else {
+            state.partial.insert(event.id, (Instant::now(), answer));
+        }
         if asked.is_none() {
             rested = Instant::now() + (REST * began.elapsed()).min(LONGEST_REST);
         }

@@ -36,6 +36,8 @@ pub struct Snapshot {
     pub array: String,
     /// The time of the newest sample that every stage has taken in.
     pub data_time: Option<Timestamp>,
+    /// Whether any data have arrived since the start. Until then, `data_time` is that of an earlier run.
+    pub has_data_arrived: bool,
     /// Seconds since data last arrived, or since the start.
     pub silent_s: f64,
     /// Seconds of data that have arrived and wait for the stages.
@@ -114,6 +116,7 @@ impl Status {
     pub(super) fn note_arrival(&self, length_s: f64) {
         let mut state = self.lock();
         (state.last_arrival, state.arrival_s) = (Instant::now(), length_s);
+        state.snapshot.has_data_arrived = true;
     }
 
     pub(super) fn arrival_s(&self) -> f64 {
@@ -168,6 +171,9 @@ impl Status {
         drop(state);
 
         self.set_trouble("data", is_stale.then(|| format!("no data have come for {silent_s:.0} s")));
+        let all_dead = "every channel that the stages read is dead, so nothing can be detected";
+        self.set_trouble("channels", context.view.is_all_dead().then(|| all_dead.into()));
+        self.set_trouble("alerts", context.dispatcher.trouble());
         self.set_trouble("catalogue", context.committer.failure());
         let too_slow = |load| format!("this machine cannot keep up: the stages take {load:.2} times real time");
         self.set_trouble("load", overload.map(too_slow));

@@ -150,6 +150,9 @@ async fn picture(State(window): State<Window>, Path(id): Path<String>) -> Respon
         let look = move || {
             Ok(match window.event(&id)?.map(|event| window.picture(&event)) {
                 Some(Picture::Ready(png)) => ([(header::CONTENT_TYPE, "image/png")], png.to_vec()).into_response(),
+                Some(Picture::Partial(png)) => {
+                    ([("content-type", "image/png"), ("x-partial", "true")], png.to_vec()).into_response()
+                }
                 Some(Picture::Pending) => StatusCode::ACCEPTED.into_response(),
                 Some(Picture::Missing(cause)) => (StatusCode::NOT_FOUND, cause).into_response(),
                 None => no_such_event(),
@@ -161,5 +164,5 @@ async fn picture(State(window): State<Window>, Path(id): Path<String>) -> Respon
         }
         tokio::time::sleep(PICTURE_PATIENCE.1).await;
     }
-    (StatusCode::ACCEPTED, "the picture is drawn once the event has ended; ask again").into_response()
+    (StatusCode::ACCEPTED, "the picture is being drawn; ask again").into_response()
 }

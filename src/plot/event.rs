@@ -13,9 +13,9 @@ use super::{
     sweep::rows_within,
 };
 use crate::{
-    archive::{Segment, Unreadable},
+    archive::{Piece, PieceReader, Segment, Unreadable},
     formats::ArraySettings,
-    signal::{Event, REJECTED, Timestamp},
+    signal::{Event, REJECTED, Timestamp, overlap, row_count},
 };
 
 const BEFORE_S: f64 = 5.0;
@@ -24,6 +24,8 @@ const CODA_S: f64 = 3.0;
 const AFTER_S: [f64; 2] = [10.0, 55.0];
 /// The least number of channels that is shown to each side of those that saw the event.
 const MARGIN_CHANNELS: f64 = 250.0;
+/// Data that fall short of the time asked for by less than this share of it are as good as whole.
+const SLACK: f64 = 0.02;
 
 fn number(event: &Event, key: &str) -> Option<f64> {
     event.details.get(key)?.as_f64()
@@ -38,6 +40,21 @@ fn onset(event: &Event) -> Timestamp {
 pub fn event_span(event: &Event) -> Range<Timestamp> {
     let after_s = (number(event, "duration_s").unwrap_or(0.0) + CODA_S).clamp(AFTER_S[0], AFTER_S[1]);
     onset(event).plus(-BEFORE_S)..onset(event).plus(after_s).max(event.time.plus(CODA_S))
+}
+
+/// The seconds of `times` that these segments hold in files that can still be read.
+pub fn readable_s(segments: &[Segment], array: &ArraySettings, times: &Range<Timestamp>) -> f64 {
+    let (mut reader, mut seconds) = (PieceReader::new(array), 0.0);
+    for segment in segments {
+        let wanted = rows_within(segment, times);
+        for piece in Piece::touching(&segment.pieces, &wanted) {
+            let rows = overlap(&piece.rows, &wanted);
+            if !rows.is_empty() && reader.read(piece, rows.start..rows.start + 1, 0..1).is_ok() {
+                seconds += segment.timeline.layout.rate.seconds(row_count(&rows) as i64);
+            }
+        }
+    }
+    seconds
 }
 
 /// The figure of an event in `times` of these segments, and the files among them that could not be read.
@@ -60,9 +77,16 @@ pub fn event(
             options.style.get_or_insert(Style::Power);
         }
     }
+    let asked_s = times.end.since(times.start);
     let subject = Subject { segments, array, times, is_of_levels: false, onset: Some(onset(event)) };
     let Drawn { mut figure, times, picks, unreadable } = draw(title(event), &subject, &options)?;
-    let across = |time: Timestamp| time.since(times.start) / times.end.since(times.start);
+    let drawn_s = times.end.since(times.start);
+    if drawn_s < (1.0 - SLACK) * asked_s {
+        figure
+            .notes
+            .insert(0, format!("CUT SHORT: the data hold {} s of the {} s asked for.", short(drawn_s), short(asked_s)));
+    }
+    let across = |time: Timestamp| time.since(times.start) / drawn_s;
     let mark = |pick: &Value| {
         let (time, channel): (Timestamp, _) = (pick["time"].as_str()?.parse().ok()?, pick["channel"].as_f64()?);
         let row = (channel - picks.first as f64) / picks.every as f64 + 0.5;

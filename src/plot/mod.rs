@@ -16,7 +16,7 @@ mod sweep;
 mod template;
 
 pub use colours::{GAP, Map};
-pub use event::{event, event_span};
+pub use event::{event, event_span, readable_s};
 pub use figure::Figure;
 pub use grid::{Pool, power_over_noise};
 pub use meter::{Band, Meter, Picks};

@@ -129,12 +129,18 @@ pub(super) fn draw(title: String, subject: &Subject, options: &Options) -> Resul
 
     let onset = subject.onset.map(|onset| onset.since(times.start) / span_s);
     let quiet = onset.filter(|&at| at > 0.1).map_or(sweep.columns, |at| (at.min(1.0) * sweep.columns as f64) as usize);
-    let reference = options.against.unwrap_or(if style == Style::Power { Reference::Channel } else { Reference::Unit });
     let (mut grid, mut lines) = (grids.swap_remove(0), grids.pop());
+    // Levels span orders of magnitude along a fibre, but scores of templates do not, and a median of 0 is no measure.
+    let has_gains = style == Style::Power
+        || (style == Style::Peak
+            && subject.is_of_levels
+            && !matches!(layout.columns, Columns::Templates(_))
+            && grid.quantile(0.25) > 0.0);
+    let reference = options.against.unwrap_or(if has_gains { Reference::Channel } else { Reference::Unit });
     let (shading, quantity) = match style {
         Style::Power => to_powers(&mut grid, reference, quiet.max(1), layout),
         Style::Peak | Style::Lines if subject.is_of_levels => {
-            (Shading::Peaks, to_waves(&mut grid, lines.as_mut(), false, reference, quiet.max(1), layout))
+            (Shading::Peaks, to_levels(&mut grid, lines.as_mut(), reference, layout))
         }
         _ => {
             let is_centred = sweep.band.is_none() && style == Style::Waveform;
@@ -224,10 +230,14 @@ fn ration(sweep: &mut Sweep, is_band_given: bool) {
     (sweep.columns, sweep.burst) = (columns as usize, Some(Burst { settling, measured: burst as i64 - settling }));
 }
 
+fn stated_unit(layout: &Layout) -> Option<&str> {
+    layout.unit.as_deref().filter(|&unit| unit != "1")
+}
+
 fn unit(layout: &Layout) -> &str {
     match layout.columns {
         Columns::Templates(_) => "Correlation",
-        _ => layout.unit.as_deref().filter(|&unit| unit != "1").unwrap_or("Value"),
+        _ => stated_unit(layout).unwrap_or("Value"),
     }
 }
 
@@ -245,6 +255,19 @@ fn to_powers(grid: &mut Grid, reference: Reference, quiet: usize, layout: &Layou
     }
 }
 
+/// Divides levels by their channel's median, if that is wanted, and says what the values then are.
+fn to_levels(grid: &mut Grid, least: Option<&mut Grid>, reference: Reference, layout: &Layout) -> String {
+    if reference == Reference::Channel {
+        rescale(grid, least, |row| (0.0, quantile(row.iter().map(|value| value.abs()), 0.5)));
+        return "Level over the channel's median".into();
+    }
+    match (&layout.columns, stated_unit(layout)) {
+        (Columns::Templates(_), _) => unit(layout).into(),
+        (_, Some(unit)) => format!("Level ({unit})"),
+        (_, None) => "Level".into(),
+    }
+}
+
 /// Takes off offsets and divides by the noise, as far as either is wanted, and says what the values then are.
 fn to_waves(
     grid: &mut Grid,
@@ -254,18 +277,22 @@ fn to_waves(
     quiet: usize,
     layout: &Layout,
 ) -> String {
-    let measure = |row: &[f32]| {
+    rescale(grid, least, |row| {
         let offset = if is_centred { quantile(row.iter().copied(), 0.5) } else { 0.0 };
         let noise = || MAD_TO_SIGMA * quantile(row[..quiet].iter().map(|value| (value - offset).abs()), 0.5);
         (offset, if reference == Reference::Channel { noise() } else { 1.0 })
-    };
+    });
+    if reference == Reference::Channel { "Amplitude over the channel's noise" } else { unit(layout) }.into()
+}
+
+/// Takes an offset off each row of both grids and divides it by a scale, which `measure` finds from that of `grid`.
+fn rescale(grid: &mut Grid, least: Option<&mut Grid>, measure: impl Fn(&[f32]) -> (f32, f32)) {
     let measures: Vec<_> = grid.rows().map(measure).collect();
     for grid in least.into_iter().chain([grid]) {
-        for (row, &(offset, noise)) in grid.rows_mut().zip(&measures) {
-            row.iter_mut().for_each(|value| *value = if noise > 0.0 { (*value - offset) / noise } else { f32::NAN });
+        for (row, &(offset, scale)) in grid.rows_mut().zip(&measures) {
+            row.iter_mut().for_each(|value| *value = if scale > 0.0 { (*value - offset) / scale } else { f32::NAN });
         }
     }
-    if reference == Reference::Channel { "Amplitude over the channel's noise" } else { unit(layout) }.into()
 }
 
 fn describe(sweep: &Sweep, layout: &Layout, channels: &Range<usize>, style: Style) -> Vec<String> {

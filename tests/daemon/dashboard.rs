@@ -68,8 +68,10 @@ fn the_page_is_sent_signals_gaps_faults_and_levels_and_then_only_what_is_new() {
     assert!((-183..=-179).contains(&live["health"]["noise_db"][0].as_i64().unwrap()), "{}", live["health"]);
 
     let (event, function) = (&live["events"][0], &live["functions"][0]);
-    let peak = function[1].as_array().unwrap().iter().find(|point| point[1][0] == event["score"]).unwrap();
-    assert!(function[0] == "threshold" && peak[1][1] == event["threshold"], "{peak} {event}");
+    let points = || function[1].as_array().unwrap().iter();
+    let crossings: Vec<_> = points().filter(|point| point[1][0].as_f64() > Some(1.0)).map(|point| &point[0]).collect();
+    assert!(function[0] == "threshold" && points().all(|point| point[1][1] == 1.0), "{function}");
+    assert!(crossings.contains(&&json!(4 * (T0 + 45))) && crossings.len() <= 3, "{crossings:?} {event}");
 
     send(&site, packets(&data, 90..92));
     let cursor = format!("epoch={}&revision={}", live["epoch"], live["revision"]);
@@ -102,6 +104,36 @@ fn files_fill_the_waterfall_and_a_picture_outlasts_its_data_and_the_daemon() {
     assert_eq!(get(&daemon, "/live")["file_s"], 60.0);
     assert_eq!(get(&daemon, "/events")["events"][0]["id"], id);
     assert_eq!(picture(&daemon, id), drawn);
+}
+
+#[test]
+fn an_event_that_has_not_ended_is_drawn_on_request_and_not_kept() {
+    let (site, data) = (site(&[FOLDER, MONITOR, STAGES]), data(70, &[48]));
+    let daemon = Daemon::start(&site);
+    site.record("in/a.h5", &data, RATE, 0..5000, 0.0);
+    let event = || get(&daemon, "/events")["events"][0].clone();
+    wait_for("the event", || event()["status"] == "preliminary");
+    let id = event()["id"].as_str().unwrap().to_owned();
+    let is_cut_short = || picture(&daemon, &id).windows(9).any(|word| word == b"CUT SHORT");
+    assert!(is_cut_short() && !site.path("out/pictures").exists());
+    site.record("in/b.h5", &data, RATE, 5000..7000, 0.0);
+    wait_for("the whole picture", || !is_cut_short());
+}
+
+#[test]
+fn plot_prefers_held_data_to_a_shorter_cut_out_and_says_when_they_end_early() {
+    let site = site(&[FOLDER, MONITOR, STAGES, "[cutouts]\nafter_s = 2\n"]);
+    let daemon = Daemon::start(&site);
+    let files = site.archive("in", &data(70, &[40]), RATE, 7000);
+    wait_for("the cut-out", || !site.product_files("out", "cutouts").is_empty());
+    daemon.stop();
+    let is_cut_short = || {
+        site.run("plot out --event last").exits(0);
+        fs::read(site.path("plot.png")).unwrap().windows(9).any(|word| word == b"CUT SHORT")
+    };
+    assert!(!is_cut_short());
+    fs::remove_file(site.path(&files[0])).unwrap();
+    assert!(is_cut_short());
 }
 
 #[test]
@@ -197,10 +229,12 @@ fn chromium_draws_it_keeps_names_as_text_and_says_when_it_is_stale_or_cut_off() 
     browser.wait_for_text("#state", "No connection");
     daemon.signal(Signal::CONT);
     browser.wait_for_text("#state", "Stale");
-    site.write("site.toml", config(&daemon.monitor));
+    site.write("site.toml", config(&daemon.monitor).replace("stale_s = 4", "stale_s = 60"));
     daemon.stop();
     browser.wait_for_text("#troubles", "The daemon does not answer");
     let _daemon = Daemon::start(&site);
+    browser.wait_for_text("#tiles", "23:02:59");
+    browser.wait_for_text("#state", "Waiting for data");
     send(&site, named(180..200));
     browser.wait_for_text("#tiles", "23:03:19");
     browser.wait_until("document.querySelector('#events').children.length == 1 && document.body.className != 'lost'");

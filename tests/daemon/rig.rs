@@ -196,15 +196,18 @@ impl Drop for Daemon {
     }
 }
 
-/// Answers 503 while it is down.
+/// Answers 503 while it is down, or 401 while it refuses.
 pub struct Webhook {
     address: SocketAddr,
-    state: Arc<Mutex<(bool, Vec<Event>)>>,
+    state: Arc<Mutex<(u16, Vec<Event>)>>,
 }
 
 impl Webhook {
     pub fn start(is_up: bool) -> Self {
-        let (listener, state) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(Mutex::new((is_up, Vec::new()))));
+        let (listener, state) = (
+            TcpListener::bind("127.0.0.1:0").unwrap(),
+            Arc::new(Mutex::new((if is_up { 200 } else { 503 }, Vec::new()))),
+        );
         let hook = Self { address: listener.local_addr().unwrap(), state: state.clone() };
         let answer = move |stream: TcpStream| {
             let mut reader = BufReader::new(stream);
@@ -213,14 +216,9 @@ impl Webhook {
             let length =
                 headers.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok())?;
             let event: Event = serde_json::from_reader((&mut reader).take(length)).ok()?;
-            let (is_up, events) = &mut *state.lock().unwrap();
-            events.extend(is_up.then_some(event));
-            write!(
-                reader.get_mut(),
-                "HTTP/1.1 {} X\r\nContent-Length: 0\r\nConnection: close\r\n\r\n",
-                if *is_up { 200 } else { 503 }
-            )
-            .ok()
+            let (status, events) = &mut *state.lock().unwrap();
+            events.extend((*status == 200).then_some(event));
+            write!(reader.get_mut(), "HTTP/1.1 {} X\r\nContent-Length: 0\r\nConnection: close\r\n\r\n", *status).ok()
         };
         thread::spawn(move || listener.incoming().flatten().for_each(|stream| _ = answer(stream)));
         hook
@@ -231,7 +229,11 @@ impl Webhook {
     }
 
     pub fn come_up(&self) {
-        self.state.lock().unwrap().0 = true;
+        self.state.lock().unwrap().0 = 200;
+    }
+
+    pub fn refuse(&self) {
+        self.state.lock().unwrap().0 = 401;
     }
 
     pub fn revisions(&self) -> Vec<Event> {

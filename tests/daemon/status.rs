@@ -3,6 +3,12 @@
 use std::{fs, io::Write, net::TcpListener, thread};
 
 use serde_json::Value;
+use strainwatch::{
+    alerts::{Dispatcher, Message},
+    config::Config,
+    signal::Timestamp,
+    stages::Registry,
+};
 
 use crate::{
     rig::*,
@@ -47,6 +53,74 @@ fn a_trouble_comes_with_its_remedy() {
         "{printed}"
     );
     assert!(site.run(&format!("status {} --json", daemon.monitor)).exits(4).stdout.contains("\"healthy\":false"));
+}
+
+#[test]
+fn a_refused_alert_is_a_trouble_until_the_next_delivery() {
+    let (hook, data) = (Webhook::start(true), data(80, &[20, 60]));
+    let site = site(&[SOCKET, MONITOR, STAGES, &hook.table(), "name = 'pager'\n"]);
+    let daemon = Daemon::start(&site);
+    hook.refuse();
+    send(&site, packets(&data, 0..40));
+    wait_for("the trouble", || daemon.get("/healthz").0 == 503);
+    let trouble = daemon.get("/healthz").1;
+    assert!(trouble.contains("`pager`") && trouble.contains("parked") && !trouble.contains("127.0.0.1"), "{trouble}");
+    assert!(site.run(&format!("status {}", daemon.monitor)).exits(4).stdout.contains("test-alert"));
+    hook.come_up();
+    send(&site, packets(&data, 40..80));
+    wait_for("health", || daemon.get("/healthz").0 == 200);
+}
+
+#[test]
+fn an_alert_that_has_waited_for_over_a_minute_is_a_trouble() {
+    let hook = Webhook::start(false);
+    let site = site(&[STAGES, &hook.table(), "name = 'pager'\n"]);
+    site.archive("in", &data(30, &[20]), RATE, 3000);
+    site.run("batch site.toml in").exits(0);
+    let (event, runtime) = (site.events("out").remove(0), tokio::runtime::Runtime::new().unwrap());
+    let config = Config::load(&site.path("site.toml"), &Registry::default()).unwrap();
+    let _entered = runtime.enter();
+    let [fresh, stuck] = [5.0, 65.0].map(|waited_s| {
+        let (queued, event_id) = (Timestamp::now().plus(-waited_s), event.id.clone());
+        let message = Message { alert: "pager".into(), event_id, revision: 1, queued, event: event.clone().into() };
+        Dispatcher::start(&config.alerts, "north", config.folder(), vec![message], |_, _| {}).unwrap()
+    });
+    assert_eq!(fresh.trouble(), None);
+    assert!(stuck.trouble().is_some_and(|trouble| trouble.contains("`pager`") && trouble.contains("has waited")));
+    hook.come_up();
+    wait_for("the delivery", || stuck.trouble().is_none());
+}
+
+#[test]
+fn a_fibre_is_in_trouble_while_all_the_channels_in_use_are_constant_or_invalid() {
+    let site = site(&[SOCKET, MONITOR, "[[stage]]\ntype = 'select'\nlast_channel = 9\n", STAGES]);
+    let (daemon, mut data) = (Daemon::start(&site), data(40, &[]));
+    data.fill(0..4000, 0..5, 7.0);
+    data.fill(0..4000, 5..9, f32::NAN);
+    data.fill(0..2000, 9..10, 0.0);
+    send(&site, packets(&data, 0..20));
+    wait_for("the trouble", || matches!(daemon.get("/healthz"), (503, text) if text.contains("is dead")));
+    assert!(site.run(&format!("status {}", daemon.monitor)).exits(4).stdout.contains("laser"));
+    send(&site, packets(&data, 20..40));
+    wait_for("health", || daemon.get("/healthz").0 == 200);
+}
+
+#[test]
+fn after_a_restart_it_waits_for_data() {
+    let (site, data) = (site(&[SOCKET, MONITOR, STAGES]), data(30, &[]));
+    let status = |daemon: &Daemon| site.run(&format!("status {}", daemon.monitor)).exits(0).stdout;
+    let daemon = Daemon::start(&site);
+    send(&site, packets(&data, 0..20));
+    daemon.wait_until(20);
+    daemon.stop();
+    let daemon = Daemon::start(&site);
+    daemon.wait_until(20);
+    let printed = status(&daemon);
+    assert!(printed.contains("waiting for data") && !printed.contains("the last came"), "{printed}");
+    send(&site, packets(&data, 20..30));
+    daemon.wait_until(30);
+    let printed = status(&daemon);
+    assert!(!printed.contains("waiting for data") && printed.contains("the last came"), "{printed}");
 }
 
 #[test]

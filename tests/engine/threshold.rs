@@ -76,23 +76,28 @@ fn an_adaptive_level_follows_the_definition() {
 }
 
 #[test]
-fn what_is_shown_is_a_value_with_its_exact_level_and_hides_no_crossing() {
+fn what_is_shown_is_a_share_of_the_way_to_an_exact_level_whatever_the_offsets_and_hides_no_crossing() {
     let mut data = Table::new(19, gaussian(&mut rng(0), 19 * 1500));
-    data.values.iter_mut().enumerate().for_each(|(at, value)| *value *= (1 + at % 19) as f32);
+    let offset = |column: usize| if column == 4 { 2000.0 } else { 0.0 };
+    data.values.iter_mut().enumerate().for_each(|(at, value)| *value = *value * (1 + at % 19) as f32 + offset(at % 19));
     let keys = "type = 'threshold'\nsigmas = 3.2\nhistory_s = 30";
     let graph = plan(keys, RATE, 19, strainwatch::engine::Mode::Live).unwrap();
     let scores = feed(&graph, &data, 0, true, || 500).scores.unwrap();
-    assert_eq!(scores.len(), 750);
-    for (row, score) in (0..).step_by(2).zip(scores) {
-        let mut cells = (row..row + 2).flat_map(|row| (0..19).map(move |column| (row, column)));
-        let (_, column) = cells.clone().find(|&(row, column)| data.at(row, column) == score.value).unwrap();
-        let want = level(&data, row, column, 3.2);
-        assert!((f64::from(score.level) / want - 1.0).abs() < 1e-4 || (want.is_nan() && score.level.is_nan()));
-        let crosses = |(row, column)| {
-            data.at(row, column) > 2.0 * (1 + column) as f32
-                && f64::from(data.at(row, column)) > level(&data, row, column, 3.2)
-        };
-        assert_eq!(score.value > score.level, cells.any(crosses), "row {row}");
+    // There is no level in the first 100 rows.
+    assert_eq!(scores.len(), 700);
+    let scales =
+        |update: i64| Vec::from_iter((0..19).map(|at| [0.0, 3.2].map(|sigmas| level(&data, 50 * update, at, sigmas))));
+    let scales: Vec<_> = (0..30).map(scales).collect();
+    let share = |(row, column): (i64, usize)| {
+        let [median, level] = scales[row as usize / 50][column];
+        (f64::from(data.at(row, column)) - median) / (level - median)
+    };
+    for (row, score) in (100..).step_by(2).zip(scores) {
+        let shares: Vec<_> =
+            (row..row + 2).flat_map(|row| (0..19).map(move |column| (row, column))).map(share).collect();
+        let (shown, greatest) = (f64::from(score.value), shares.iter().copied().fold(f64::MIN, f64::max));
+        assert!(score.level == 1.0 && shares.iter().any(|share| (share - shown).abs() < 1e-3), "row {row}");
+        assert!((shown > 1.0) == (greatest > 1.0) && shown > greatest - 0.35, "row {row}: {shown} of {greatest}");
     }
 }
 

@@ -41,10 +41,19 @@ fn spectra_show_a_tone_at_its_frequency() {
 }
 
 #[test]
-fn a_product_of_levels_is_shown_as_it_is() {
+fn a_product_of_levels_is_shown_over_each_channels_median_or_as_it_is() {
     let site = processed("type = 'reduce'\nstatistic = 'rms'\nwindow_s = 1");
-    let picture = Picture::of(&site, "out/products/hdf5");
+    let picture = Picture::of(&site, "out/products/hdf5 --limits 0:1").says(&["Level over the channel's median"]);
+    let top = Picture::of(&site, "out/products/hdf5 --limits 0:0.1").brightness(0.0..1.0, 0.0..1.0);
+    assert!([0.0..0.74, 0.76..1.0].into_iter().all(|ys| picture.brightness(0.0..1.0, ys) > 0.9 * top));
+    let picture = Picture::of(&site, "out/products/hdf5 --against unit").says(&["Level"]);
     assert!(picture.brightness(0.0..1.0, 0.76..1.0) > 0.8 && picture.brightness(0.0..1.0, 0.0..0.74) < 0.3);
+}
+
+#[test]
+fn miniseed_is_named_as_what_cannot_be_drawn() {
+    let site = processed("type = 'select'\n[[sink]]\ntype = 'miniseed'\ninput = 'select'\nchannels = [0]");
+    site.run("plot out/products/miniseed").fails_with(&["holds miniSEED", "`hdf5` sink"]);
 }
 
 #[test]

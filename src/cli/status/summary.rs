@@ -26,13 +26,17 @@ pub fn summary(address: &str, snapshot: &Snapshot, events: Option<&[Event]>) -> 
 fn state_lines(snapshot: &Snapshot) -> Vec<Vec<String>> {
     let Snapshot { live_channels, channels, .. } = snapshot;
     let silent = duration(snapshot.silent_s);
-    let mut lines = match snapshot.data_time {
-        None => vec![("data", format!("none processed yet; waiting for {silent}"))],
-        Some(time) => vec![
-            ("data", format!("up to {} ({}); the last came {silent} ago", clock(time), age(time))),
-            ("channels", format!("{live_channels} of {channels} live")),
-        ],
+    let processed = snapshot.data_time.map(|time| format!("up to {} ({})", clock(time), age(time)));
+    let data = match (snapshot.has_data_arrived, processed) {
+        (true, Some(processed)) => format!("{processed}; the last came {silent} ago"),
+        (true, None) => format!("none processed yet; the last came {silent} ago"),
+        (false, Some(processed)) => {
+            format!("waiting for data since the start, {silent} ago; earlier ones go {processed}")
+        }
+        (false, None) => format!("waiting for data since the start, {silent} ago"),
     };
+    let mut lines = vec![("data", data)];
+    lines.extend(snapshot.data_time.map(|_| ("channels", format!("{live_channels} of {channels} live"))));
     lines.extend(snapshot.load.map(|load| ("load", format!("{:.1}% of real time", 100.0 * load))));
     lines.push((
         "backlog",
@@ -64,6 +68,8 @@ fn event_line(event: &Event) -> Vec<String> {
 fn remedy(subject: &str) -> &'static str {
     match subject {
         "data" => "Check the interrogator and its link, and [source]. If such pauses are usual, raise `stale_s`.",
+        "channels" => "Check the interrogator's laser and the fibre's connection, and what `select` keeps.",
+        "alerts" => "Try the endpoint with `strainwatch test-alert`. This clears with the daemon's next delivery.",
         "load" | "shed" => {
             "Put `select` or `resample` in front of the costly stages, or use fewer templates or more cores."
         }

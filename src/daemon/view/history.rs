@@ -212,6 +212,10 @@ impl History {
         self.health = Some((self.revision, health.into()));
     }
 
+    pub fn is_all_dead(&self) -> bool {
+        self.health.as_ref().is_some_and(|(_, health)| health.noise_db.iter().all(Option::is_none))
+    }
+
     pub fn add_event(&mut self, event: Summary) {
         let kind = usize::from(event.details.contains_key(REJECTED));
         self.revision += 1;

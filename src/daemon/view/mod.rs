@@ -76,6 +76,11 @@ impl View {
         lock(&self.history).add_event(event.into());
     }
 
+    /// Whether every channel that the stages read was constant or invalid throughout the last probe.
+    pub(super) fn is_all_dead(&self) -> bool {
+        lock(&self.history).is_all_dead()
+    }
+
     /// What has changed since a page last asked.
     pub fn changes(&self, cursor: &Cursor) -> Changes {
         lock(&self.history).changes(cursor)

@@ -6,6 +6,8 @@ import { byId, clock, count, date, distance, element, fill, number, seconds } fr
 const MOST_LISTED = 300;
 /** An event is marked as new for this long, in the data's time. */
 const NEW_S = 60;
+/** A picture that is not whole is fetched again once this much more data have come. */
+const REDRAW_S = 5;
 const REJECTIONS = {
   "too local": "Too little of the fibre rose, or the amplitude fades within 100 m of one place.",
   vehicle: "A local source that moved along the fibre.",
@@ -30,7 +32,7 @@ export class Events {
   /** For events and for rejected candidates: the time that the catalogue has been read back to, and if it has more. */
   #pages = new Map();
   #most = MOST_LISTED;
-  /** The id and revision in the dialog. */
+  /** The id and revision in the dialog and, if its picture is not whole, the data's time when that was fetched. */
   #opened = null;
 
   constructor(ask, onChange) {
@@ -110,7 +112,7 @@ export class Events {
     const id = openedId();
     if (!id) return byId("event").close();
     const [isNew, revision] = [this.#opened?.id !== id, `${this.#known.get(id)?.revision} ${this.isStale}`];
-    if (!isNew && this.#opened.revision === revision) return;
+    if (!isNew && this.#opened.revision === revision && !(this.dataS - this.#opened.partialS >= REDRAW_S)) return;
     const opened = (this.#opened = { id, revision });
     if (isNew) {
       byId("event-title").textContent = `Event ${id}`;
@@ -126,10 +128,7 @@ export class Events {
       byId("event-title").textContent = `${event.rejected ? "Rejected candidate" : "Event"} at ${moment(event.time)}`;
       const lines = reasons(event).filter(([, words]) => words);
       fill(byId("reasons"), lines.flatMap(([name, words]) => [element("dt", "", name), element("dd", "", words)]));
-      // An earthquake that cuts off the data never ends, and is drawn as far as it came.
-      const isOngoing = event.status === "preliminary" && !this.isStale;
-      if (isOngoing) byId("event-picture-note").textContent = "The picture is drawn once the event has ended.";
-      else await this.#showPicture(`${path}/picture.png`, opened);
+      await this.#showPicture(`${path}/picture.png`, opened);
     } catch (error) {
       if (this.#opened !== opened) return;
       byId("event-picture-note").textContent = `No picture: ${error.isRefusal ? error.message : "the daemon does not answer"}.`;
@@ -138,11 +137,12 @@ export class Events {
   }
 
   async #showPicture(path, opened) {
+    const dataS = this.dataS;
     const answer = await this.ask(path);
     const picture = await answer.blob();
     if (this.#opened !== opened) return;
     if (answer.status !== 200) {
-      byId("event-picture-note").textContent = "The picture is drawn once its data have arrived.";
+      byId("event-picture-note").textContent = "The picture is being drawn.";
       // The next answer of the daemon then opens it again, which keeps a hidden tab quiet.
       opened.revision = -1;
       return;
@@ -150,7 +150,8 @@ export class Events {
     URL.revokeObjectURL(byId("event-picture").src);
     Object.assign(byId("event-picture"), { src: URL.createObjectURL(picture), hidden: false });
     byId("event-picture-link").href = path;
-    byId("event-picture-note").textContent = "";
+    if (answer.headers.has("x-partial")) opened.partialS = dataS;
+    byId("event-picture-note").textContent = has(opened.partialS) ? "Drawn as far as the data have come." : "";
   }
 }
 

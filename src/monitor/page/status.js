@@ -31,13 +31,13 @@ function lost(live, waitedS) {
 function judge(status, ageS, lateS) {
   const { data: silence, ...others } = status.troubles;
   const troubles = Object.values(others).map(sentence);
-  const isSilent = silence || (ageS !== null && status.silent_s > lateS);
+  const isSilent = silence || (status.has_data_arrived && status.silent_s > lateS);
   if (isSilent) {
     const notice = `No data have come for ${duration(status.silent_s)}. Nothing is being detected.`;
     return [silence || troubles.length ? "bad" : "warn", silence ? "Stale" : "Data are late", [notice, ...troubles], "stale"];
   }
   if (troubles.length) return ["bad", "Trouble", troubles];
-  if (ageS === null) return ["warn", "Waiting for data", []];
+  if (ageS === null || !status.has_data_arrived) return ["warn", "Waiting for data", []];
   if (status.lag_s > 2 * lateS) return ["warn", "Catching up", []];
   return Math.abs(ageS) > 4 * lateS ? ["warn", ageS > 0 ? "Old data" : "Clock ahead", []] : ["good", "Live", []];
 }
@@ -55,8 +55,8 @@ function tiles(status, ageS, lateS) {
     ["Data age", age, newest, troubles.data ? "bad" : Math.abs(ageS) > 2 * lateS && "warn"],
     ["Load", percent, "of real time", troubles.load ? "bad" : load > BUSY_LOAD && "warn"],
     ["Backlog", duration(status.lag_s), `${duration(status.backfill_s)} to fill in`, troubles.shed ? "bad" : status.lag_s > 2 * lateS && "warn"],
-    ["Live channels", channels ? count(alive) : "–", `of ${count(channels)}`, alive < 0.9 * channels && "warn"],
+    ["Live channels", channels ? count(alive) : "–", `of ${count(channels)}`, troubles.channels ? "bad" : alive < 0.9 * channels && "warn"],
     ["Disk free", status.free_bytes === null ? "–" : bytes(status.free_bytes), `spool ${bytes(status.spool_bytes)}`, troubles.disk && "bad"],
-    ["Alerts waiting", outbox.length ? count(queued) : "–", waiting.map(([name]) => name).join(", ") || endpoints, queued > 0 && "warn"],
+    ["Alerts waiting", outbox.length ? count(queued) : "–", waiting.map(([name]) => name).join(", ") || endpoints, troubles.alerts ? "bad" : queued > 0 && "warn"],
   ];
 }

@@ -139,7 +139,8 @@ export class Timeline {
     const scaled = series.map((point) => (point && isShare ? (point[1] ? [point[0] / point[1], 1] : null) : point));
     const all = scaled.flat().filter((value) => value !== null && value !== undefined);
     const [value, level] = [...points.values()].at(-1) ?? [null, null];
-    note.textContent = `score ${number(value)}, ${level === null ? "no level yet" : `level ${number(level)} (dashed)`}`;
+    const against = level === null ? "no level yet" : `level ${number(level)} (dashed)`;
+    note.textContent = level === 1 ? `${number(value)}× level (dashed)` : `score ${number(value)}, ${against}`;
     view.bottomAxis(ticks, true);
     if (!all.length) return;
 
@@ -150,7 +151,7 @@ export class Timeline {
     const high = low + 1.08 * (warp(most) - low || 1);
     const height = (raw) => (high - warp(raw)) / (high - low);
     const marks = isLogarithmic ? roundValues(low, high, 4, 1).map((power) => 10 ** power) : roundValues(low, high, 4);
-    view.leftAxis(isShare ? "× level" : "Score", marks.map((mark) => [height(mark), number(mark)]), true);
+    view.leftAxis(bar === 1 ? "× level" : "Score", marks.map((mark) => [height(mark), number(mark)]), true);
     // A slow function has a value in only some columns, which is no gap.
     const filled = scaled.flatMap((point, x) => (point ? [x] : []));
     const step = Math.min(...filled.slice(1).map((x, index) => x - filled[index]));

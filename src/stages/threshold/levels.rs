@@ -91,6 +91,8 @@ pub struct Levels {
     history: History,
     /// Each lane's level, or a lower bound for it. NaN detects nothing.
     bars: Lanes,
+    /// The medians that an adaptive rule's `bars` stand on.
+    medians: Lanes,
     is_bound: [bool; LANES],
 }
 
@@ -99,8 +101,14 @@ impl Levels {
     pub fn of_strips(rule: Rule, width: usize) -> Vec<Self> {
         let bars = if let Rule::Fixed(level) = rule { Lanes([level; LANES]) } else { Lanes::INVALID };
         let history = History::new(rule.memory_rows() + 1);
-        let strip =
-            |first_column| Self { rule, first_column, history: history.clone(), bars, is_bound: [false; LANES] };
+        let strip = |first_column| Self {
+            rule,
+            first_column,
+            history: history.clone(),
+            bars,
+            medians: Lanes::INVALID,
+            is_bound: [false; LANES],
+        };
         (0..width).step_by(LANES).map(strip).collect()
     }
 
@@ -118,15 +126,20 @@ impl Levels {
         }
     }
 
-    /// A lane's level at the last row that was scanned, or a lower bound for it.
-    pub fn bar(&self, lane: usize) -> f32 {
-        self.bars[lane]
+    /// What compares a value with those of other lanes, at the last row that was scanned: itself against a fixed level,
+    /// and else its share of the way from the median to the level, or to their lower bounds.
+    pub fn height(&self, lane: usize, value: f32) -> f32 {
+        match self.rule {
+            Rule::Fixed(_) => value,
+            Rule::Adaptive(_) => (value - self.medians[lane]) / (self.bars[lane] - self.medians[lane]),
+        }
     }
 
     /// A lane's exact level at the last row that was scanned.
     pub fn level(&mut self, lane: usize) -> f32 {
         if let (Rule::Adaptive(adaptive), true) = (self.rule, self.is_bound[lane]) {
-            (self.bars[lane], self.is_bound[lane]) = (adaptive.level(self.history.measure(lane)), false);
+            let noise = self.history.measure(lane);
+            (self.bars[lane], self.medians[lane], self.is_bound[lane]) = (adaptive.level(noise), noise.median, false);
         }
         self.bars[lane]
     }
@@ -136,7 +149,9 @@ impl Levels {
         for lane in 0..LANES {
             let valid = self.history.valid(lane);
             self.is_bound[lane] = valid >= adaptive.least && (!is_full || 2 * valid >= adaptive.length);
-            let bound = self.history.bounds(lane).map_or(f32::NEG_INFINITY, |noise| adaptive.level(noise));
+            let noise = self.history.bounds(lane);
+            let bound = noise.map_or(f32::NEG_INFINITY, |noise| adaptive.level(noise));
+            self.medians[lane] = noise.map_or(f32::NAN, |noise| noise.median);
             self.bars[lane] = if self.is_bound[lane] { bound } else { f32::NAN };
         }
     }

@@ -19,13 +19,13 @@ const MOMENT_S: f64 = 0.1;
 struct Peak {
     column: usize,
     value: f32,
-    /// How far it is above its level, as a share of that. It is least for a column that has no level yet.
-    lead: f32,
+    /// See [`Levels::height`]. It is least for a column that has no level yet.
+    height: f32,
 }
 
 impl Peak {
     fn nearer(self, other: Self) -> Self {
-        if (other.lead, other.value) > (self.lead, self.value) { other } else { self }
+        if other.height > self.height { other } else { self }
     }
 }
 
@@ -41,8 +41,11 @@ pub fn show(levels: &mut [Levels], input: Input, rows: &Rows, rate: Rate, output
         .map(of_strip)
         .reduce_with(|a, b| a.into_iter().zip(b).map(|(a, b)| a.into_iter().chain(b).reduce(Peak::nearer)).collect());
     for (row, peak) in rows.clone().step_by(length).zip(peaks.unwrap_or_default()) {
-        if let Some(Peak { column, value, .. }) = peak {
-            output.show(row, value, levels[column / LANES].level(column % LANES));
+        let Some(Peak { column, value, .. }) = peak else { continue };
+        let (levels, lane) = (&mut levels[column / LANES], column % LANES);
+        let level = levels.level(lane);
+        if !level.is_nan() {
+            output.show(row, levels.height(lane, value), levels.height(lane, level));
         }
     }
 }
@@ -52,8 +55,8 @@ fn nearest_lane(rows: &[Lanes], levels: &Levels, first_column: usize) -> Option<
     let mut tally = [Tally::EMPTY];
     moments::add(Moment::Max, rows, u16::MAX, &mut tally);
     let peaks = (0..LANES).map(|lane| {
-        let (value, bar) = (tally[0].lane(Moment::Max, lane).result(Moment::Max), levels.bar(lane));
-        Peak { column: first_column + lane, value, lead: ((value - bar) / bar.abs()).max(f32::NEG_INFINITY) }
+        let value = tally[0].lane(Moment::Max, lane).result(Moment::Max);
+        Peak { column: first_column + lane, value, height: levels.height(lane, value).max(f32::NEG_INFINITY) }
     });
     peaks.filter(|peak| !peak.value.is_nan()).reduce(Peak::nearer)
 }
