@@ -23,6 +23,7 @@ use crate::{
     sinks::{
         draft::Draft,
         h5::{self, long_text, scalar},
+        write_behind::WriteBehind,
     },
 };
 
@@ -45,12 +46,14 @@ pub fn variables(shape: &Shape) -> Vec<&str> {
 pub fn write(stacked: &Stacked, path: &Path) -> Result<u64> {
     let draft = Draft::new(path)?;
     let file = h5::create(&draft, &stacked.record)?;
-    fill(&file, stacked)?;
+    let mut behind = WriteBehind::open(draft.temporary())?;
+    fill(&file, stacked, &mut behind)?;
     file.close()?;
+    behind.finish()?;
     draft.publish()
 }
 
-fn fill(file: &hdf5::File, stacked: &Stacked) -> Result<()> {
+fn fill(file: &hdf5::File, stacked: &Stacked, behind: &mut WriteBehind) -> Result<()> {
     let (Stacked { shape, stack, .. }, width) = (stacked, stacked.shape.input.width());
     long_text(file, "strainwatch_stack", &serde_json::to_string(shape)?)?;
     long_text(file, "time_coverage_start", &stacked.coverage.extent().start.to_string())?;
@@ -88,6 +91,7 @@ fn fill(file: &hdf5::File, stacked: &Stacked) -> Result<()> {
                 batch.iter().map(|&(source, strip, _)| [source as u64, (strip * LANES) as u64, 0][first..].to_vec());
             let chunks: Vec<_> = corners.zip(values.chunks(length).map(bytemuck::cast_slice)).collect();
             h5::write_chunks(&data, &chunks, size_of::<f32>(), stacked.compress)?;
+            behind.wrote(size_of_val(&values[..]))?;
         }
     }
     axes.finish()
