@@ -314,3 +314,16 @@ fn the_function_that_is_shown_passes_its_level_with_the_quake_and_peaks_at_its_s
     assert!(scores.iter().any(|score| score.time == quake.crossed && score.value > score.level));
     assert!(scores.iter().any(|score| score.value >= quake.score));
 }
+
+#[test]
+fn a_strong_quake_is_found_between_well_coupled_spots() {
+    let noise = table(&Fibre::new(quiet(91)).unwrap());
+    let (results, fibre) = detect(one_quake(91, 40.0), |data| {
+        // Three spots of 24 m feel it six times as well, and are no noisier than the rest.
+        let spots =
+            data.values.iter_mut().zip(noise.values).enumerate().filter(|(at, _)| (36..48).contains(&(at % 250 % 80)));
+        spots.for_each(|(_, (value, noise))| *value = noise + 6.0 * (*value - noise));
+    });
+    let [quake] = quakes(&results)[..] else { panic!("{:#?}", results.detections()) };
+    assert!(quake.crossed.since(onsets(&fibre)[0]) < 1.5, "{quake:?}");
+}

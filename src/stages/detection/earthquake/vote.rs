@@ -18,6 +18,11 @@ const LEVEL_SHARE: f32 = 0.75;
 /// The onsets of one front lie within this many crossing times, and scatter by this much more.
 const FRONT_CROSSINGS: f64 = 2.0;
 const FRONT_SCATTER_S: f64 = 0.1;
+/// A flood lifts all but this share of the cells, by this many times the level unless it lifts them as one front.
+const VALLEY_SHARE: f32 = 0.1;
+const VALLEY_LEVELS: f32 = 8.0;
+/// One local source can flood a sub-array that is shorter than this.
+const LEAST_FLOODED_M: f64 = 4.0 * FADE_M;
 /// A tent that explains this share is that of one source.
 const GOOD_FIT: f64 = 0.7;
 /// The common mode dominates if it has this many times the power of what it leaves.
@@ -32,6 +37,7 @@ pub struct Majority {
     /// The rise that a bare majority reaches.
     pub score: f32,
     needed: usize,
+    subarray: Range<usize>,
 }
 
 impl Majority {
@@ -39,10 +45,11 @@ impl Majority {
         let rises = &band.rise[cells.clone()];
         let (needed, level) = quorum(design, rises);
         (rises.iter().filter(|&&rise| rise > level).count() >= needed).then(|| Self {
-            cells: cells.filter(|&cell| band.rise[cell] > level).collect(),
+            cells: cells.clone().filter(|&cell| band.rise[cell] > level).collect(),
             level,
             score: score(rises, needed).expect("a majority is live"),
             needed,
+            subarray: cells,
         })
     }
 
@@ -64,14 +71,28 @@ impl Majority {
         let doubt = if geometry.spacing_m.is_some() { 1.0 } else { SPACING_DOUBT };
         let is_slow = slope(&|cell| band.onset[cell])
             .is_some_and(|slope| doubt * design.frame_rate.hz() / slope < design.settings.min_velocity_m_per_s);
-        // A shadow is cast by recent peaks, as a blow has died down when its waves are far out.
-        let shades = |other: usize, cell: usize| contrast(band, other, band.peak(other), cell);
-        self.cells.retain(|&cell| !is_steep(design, cell, SHADOW, |other| shades(other, cell)));
-        if fades || !(self.is_level(design, band) || self.is_one_front(design, band)) {
+        if fades || !(self.is_flood(design, band) || self.stands_without_shadows(design, band)) {
             Some(Reason::TooLocal)
         } else {
             is_slow.then_some(Reason::TooSlow)
         }
+    }
+
+    /// Local sources leave valleys between them. A wave from afar lifts those too, however patchy the coupling.
+    fn is_flood(&self, design: &Design, band: &Band) -> bool {
+        let rises = band.rise[self.subarray.clone()].iter().copied().filter(|rise| !rise.is_nan());
+        let most = ((1.0 - VALLEY_SHARE) * rises.clone().count() as f32).ceil() as usize;
+        let [first, last] =
+            [self.subarray.start, self.subarray.end - 1].map(|cell| design.geometry.cells[cell].position_m);
+        (last - first).abs() >= LEAST_FLOODED_M
+            && (quantile(rises, VALLEY_SHARE) > VALLEY_LEVELS * self.level || self.is_one_front(design, band, most))
+    }
+
+    /// Drops the cells in a shadow. That is cast by recent peaks, as a blow has died down when its waves are far out.
+    fn stands_without_shadows(&mut self, design: &Design, band: &Band) -> bool {
+        let shades = |other: usize, cell: usize| contrast(band, other, band.peak(other), cell);
+        self.cells.retain(|&cell| !is_steep(design, cell, SHADOW, |other| shades(other, cell)));
+        self.is_level(design, band) || self.is_one_front(design, band, self.needed)
     }
 
     /// A wave from afar lifts a plateau. Local sources, however many, raise hills.
@@ -80,13 +101,13 @@ impl Majority {
         self.cells.iter().filter(|&&cell| !is_on_hill(cell)).count() as f32 >= LEVEL_SHARE * self.needed as f32
     }
 
-    /// Patchy coupling makes hills of any wave, but only a fast front lifts a majority at once.
-    fn is_one_front(&self, design: &Design, band: &Band) -> bool {
+    /// Patchy coupling makes hills of any wave, but only a fast front lifts `count` cells at once.
+    fn is_one_front(&self, design: &Design, band: &Band, count: usize) -> bool {
         let mut onsets: Vec<f64> = self.cells.iter().map(|&cell| band.onset[cell]).collect();
         onsets.sort_by(f64::total_cmp);
         let frames = FRONT_CROSSINGS * design.geometry.crossing_s() * design.frame_rate.hz()
             + design.frames(FRONT_SCATTER_S) as f64;
-        onsets.windows(self.needed).any(|onsets| onsets[self.needed - 1] - onsets[0] <= frames)
+        onsets.windows(count).any(|onsets| onsets[count - 1] - onsets[0] <= frames)
     }
 }
 
