@@ -266,9 +266,10 @@ fn a_break_that_turns_the_tail_to_noise_is_no_earthquake() {
 fn a_quake_that_clips_or_wraps_is_flagged() {
     let limits: [fn(f32) -> f32; 2] =
         [|value| value.clamp(-1e-6, 1e-6), |value| (value + 1e-6).rem_euclid(2e-6) - 1e-6];
-    for limit in limits {
+    // From several directions, as one that reaches the far end first looks like a break.
+    for (case, limit) in (200..216).zip(limits.into_iter().cycle()) {
         let (results, fibre) =
-            detect(one_quake(17, 1e5), |data| data.values.iter_mut().for_each(|value| *value = limit(*value)));
+            detect(one_quake(case, 1e5), |data| data.values.iter_mut().for_each(|value| *value = limit(*value)));
         let [quake] = quakes(&results)[..] else { panic!("{:#?}", results.detections()) };
         assert!(quake.details["saturated"] == true && quake.crossed.since(onsets(&fibre)[0]) < 2.0, "{quake:?}");
     }

@@ -14,12 +14,10 @@ use super::{
     quake::{Quake, Trigger},
     rejections::{Candidate, Reason, Rejections},
     spikes,
+    tail::Tail,
     vote::{self, Majority},
 };
-use crate::{
-    engine::{Input, Output, Stage},
-    stages::detection::quantile,
-};
+use crate::engine::{Input, Output, Stage};
 
 /// A coda counts for this long after a trigger, while it has this many times the noise's power. That joins the S wave
 /// to the P wave of a source up to about 300 km away.
@@ -33,8 +31,6 @@ const COHERENT_SPACING_M: f64 = 5.0;
 /// A few cells are a candidate, as is the common mode, at this many times the level.
 const CANDIDATE_LEVELS: f32 = 5.0;
 const CANDIDATE_CELLS: usize = 2;
-/// Through the common mode, up to this share of a broken tail's power shows in the cells before it.
-const LEAKED_POWER: f32 = 0.05;
 const NEVER: i64 = i64::MIN / 2;
 
 /// The last frames in which things happened on a sub-array.
@@ -52,7 +48,9 @@ pub struct Detector {
     design: Arc<Design>,
     bands: Vec<Band>,
     pasts: Vec<Past>,
+    /// The last frame in which the fibre looked broken, and the cells beyond the break then.
     broke: i64,
+    broken_cells: usize,
     quake: Option<Quake>,
     rejections: Rejections,
 }
@@ -65,6 +63,7 @@ impl Detector {
             bands: design.bands.iter().map(|band| Band::new(*band, geometry.cells.len())).collect(),
             pasts: vec![past; geometry.subarrays.len()],
             broke: NEVER,
+            broken_cells: 0,
             quake: None,
             rejections: Rejections::new(&design),
             design,
@@ -92,8 +91,12 @@ impl Detector {
             };
             let glance = glance.get_or_insert_with(|| Glance::at(design, clean, subarray, frame));
             let has_neighbours = design.geometry.spacing_m.is_some_and(|spacing_m| spacing_m <= COHERENT_SPACING_M);
-            let glitch = if glance.is_incoherent() && is_tail_cut_off(design, &self.bands[self.bands.len() - 1]) {
-                self.broke = frame;
+            let tail = glance.is_incoherent().then(|| Tail::of(design, &self.bands[self.bands.len() - 1]));
+            if tail.as_ref().is_some_and(|tail| tail.has_outgrown(self.broken_cells)) {
+                self.broke = NEVER;
+            }
+            let glitch = if let Some(tail) = tail.filter(|tail| tail.is_cut_off) {
+                (self.broke, self.broken_cells) = (frame, tail.cells);
                 Some(Reason::FibreBreak)
             } else if glance.is_dropout {
                 Some(Reason::Dropout)
@@ -199,26 +202,6 @@ impl Detector {
 
 fn link_frames(design: &Design, from: usize, to: usize) -> i64 {
     design.frames(design.settings.separation_s.0 + design.geometry.travel_s(from, to))
-}
-
-/// Whether the cells from some place to the far end, and only those, rose in the same instant.
-fn is_tail_cut_off(design: &Design, band: &Band) -> bool {
-    let live: Vec<usize> = (0..design.geometry.cells.len()).rev().filter(|&cell| !band.rise[cell].is_nan()).collect();
-    let last = |values: &[f32]| quantile(live.iter().take(8).map(|&cell| values[cell]), 0.5);
-    let (level, least_power) = (design.settings.level, last(&band.power) * LEAKED_POWER);
-    let is_loud = |cell: usize| band.rise[cell] > level && band.power[cell] > least_power;
-    // The tail is the stretch from the end in which the loud cells most outnumber the quiet ones.
-    let leads = live.iter().scan(0, |lead, &cell| {
-        *lead += if is_loud(cell) { 1 } else { -1 };
-        Some(*lead)
-    });
-    let tail = leads.zip(1..).max().map_or(&[][..], |(_, length): (i32, usize)| &live[..length]);
-    let mut onsets: Vec<f64> = tail.iter().filter(|&&cell| is_loud(cell)).map(|&cell| band.onset[cell]).collect();
-    onsets.sort_by(f64::total_cmp);
-    design.geometry.is_fibre
-        && onsets.len() >= 4
-        && tail.len() + 4 <= live.len()
-        && onsets[onsets.len() * 9 / 10] - onsets[onsets.len() / 10] <= 2.0
 }
 
 impl Stage for Detector {

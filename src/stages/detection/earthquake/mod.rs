@@ -12,6 +12,7 @@ mod glance;
 mod quake;
 mod rejections;
 mod spikes;
+mod tail;
 mod tent;
 mod vote;
 
